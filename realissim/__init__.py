@@ -1,0 +1,1 @@
+"""A real-time digital twin for robot labs."""

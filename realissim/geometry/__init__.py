@@ -1,0 +1,1 @@
+"""Poses, camera models and convention conversions."""

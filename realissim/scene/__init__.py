@@ -1,0 +1,1 @@
+"""The shared types, scene and object files, and URDF kinematics."""

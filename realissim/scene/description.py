@@ -1,0 +1,86 @@
+"""`Scene`: the immutable description of a lab. Poses are arrays [7] as in `geometry.poses`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from realissim.geometry.camera import Intrinsics
+from realissim.scene.robot import Link, Robot
+from realissim.scene.shapes import Gaussians, Particles, Surface
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """A real camera."""
+
+    name: str
+    image_topic: str
+    info_topic: str
+    pose: np.ndarray | None = None  # of the optical frame, in the world or in `parent_link`; None: from TF
+    parent_link: str | None = None  # a key of `Scene.link_index`
+    latency: float = 0.0  # s by which stamps trail the exposure
+    depth_topic: str | None = None
+    depth_info_topic: str | None = None  # given when depth is not aligned to colour
+    mask_topic: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class VirtualCamera:
+    name: str
+    intrinsics: Intrinsics
+    pose: np.ndarray  # of the optical frame, in the world or in `parent_link`
+    parent_link: str | None = None
+    rate: float = 30.0  # Hz
+
+
+@dataclass(frozen=True, eq=False)
+class SceneObject:
+    """A rigid body or a fixture. Geometry is in the object frame O, that of its mesh or body file."""
+
+    name: str
+    kind: str  # "rigid" or "static"
+    particles: Particles
+    gaussians: Gaussians
+    surface: Surface | None  # None for a body that has only particles
+    pose: np.ndarray | None  # X_WO at the start; None: locate it
+    mass: float  # kg
+    center_of_mass: np.ndarray  # [3] m, in O
+    inertia: np.ndarray  # [3, 3] kg m^2, about the centre of mass, in the axes of O
+    friction: float  # against the ground
+    up: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))  # [3] in O: up as modelled or scanned
+    has_color: bool = True  # False when no file gave it a colour, so that its Gaussians are a placeholder grey
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    cameras: tuple[Camera, ...] = ()
+    robots: tuple[Robot, ...] = ()
+    objects: tuple[SceneObject, ...] = ()
+    virtual_cameras: tuple[VirtualCamera, ...] = ()
+    ground: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.0, 1.0, 0.0]))  # unit normal (up), then d
+    world_frame: str = "world"
+    path: Path | None = None  # the scene file, for messages
+
+    @cached_property
+    def bodies(self) -> tuple[SceneObject, ...]:
+        """The objects that move, in the order of every per-body array."""
+        return tuple(item for item in self.objects if item.kind == "rigid")
+
+    @cached_property
+    def fixtures(self) -> tuple[SceneObject, ...]:
+        return tuple(item for item in self.objects if item.kind == "static")
+
+    @cached_property
+    def links(self) -> tuple[Link, ...]:
+        """The links of all robots, in the order of every per-link array."""
+        return tuple(link for robot in self.robots for link in robot.links)
+
+    @cached_property
+    def link_index(self) -> dict[str, int]:
+        """From "robot/link" to its place in `links`."""
+        names = [f"{robot.name}/{link.name}" for robot in self.robots for link in robot.links]
+        return {name: index for index, name in enumerate(names)}

@@ -1,0 +1,32 @@
+"""What the real world tells the twin in one tick. Times are nanoseconds on the twin's clock."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from realissim.geometry.camera import Intrinsics
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One undistorted picture. Its arrays are C-contiguous and share one pixel grid."""
+
+    camera: str
+    time_ns: int  # of the exposure: the camera's latency is already taken off
+    rgb: np.ndarray  # [H, W, 3] uint8
+    intrinsics: Intrinsics
+    X_WC: np.ndarray | None = None  # [7] from TF; None: the scene has the pose
+    depth: np.ndarray | None = None  # [H, W] float32 m along z; 0 where unknown
+    mask: np.ndarray | None = None  # [H, W] uint8; non-zero where the user's segmenter sees an object
+    valid: np.ndarray | None = None  # [H, W] uint8; zero where undistortion left no picture; None: all valid
+    monochrome: bool = False  # the camera sees no colour, and the three channels are equal
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    time_ns: int
+    frames: tuple[Frame, ...] = ()  # the newest of each camera that has one not yet given
+    joints: dict[str, np.ndarray] = field(default_factory=dict)  # robot -> positions at `time_ns`; absent: never heard
+    restarted: bool = False  # the sources jumped in time, as a looping bag does: motion so far says nothing about now

@@ -1,0 +1,42 @@
+"""What things are made of: particles that physics moves, Gaussians that cameras see, and the surface of both."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussians:
+    """3D Gaussians in their owner's frame; float32."""
+
+    means: np.ndarray  # [N, 3] m
+    orientations: np.ndarray  # [N, 4] xyzw
+    scales: np.ndarray  # [N, 3] m, standard deviations along the oriented axes
+    opacities: np.ndarray  # [N] 0..1
+    colors: np.ndarray  # [N, 3] RGB 0..1
+    normals: np.ndarray  # [N, 3] unit, out of the surface; zero where unknown
+    one_sided: bool = False  # they skin a closed surface, so those that face away from a camera are hidden anyway
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+
+@dataclass(frozen=True, eq=False)
+class Particles:
+    """Spheres that fill an object, in its frame."""
+
+    positions: np.ndarray  # [N, 3] m
+    radii: np.ndarray  # [N] m
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A triangle mesh in its owner's frame, wound outwards. It may be open, or several overlapping parts."""
+
+    vertices: np.ndarray  # [V, 3] m
+    faces: np.ndarray  # [F, 3] int32

@@ -1,0 +1,38 @@
+"""What changes from tick to tick. W counts worlds, B `Scene.bodies` and L `Scene.links`.
+
+Every 6-vector is linear then angular, in world axes, at the body's centre of mass.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+
+class Status(str, Enum):
+    LOCATING = "locating"  # the pose is a guess
+    TRACKED = "tracked"  # the cameras confirm the pose
+    PREDICTED = "predicted"  # unseen: physics alone
+    LOST = "lost"  # the cameras contradict the pose
+
+
+@dataclass(eq=False)
+class State:
+    """A batch of worlds at one instant, on the host."""
+
+    body_poses: np.ndarray  # [W, B, 7] X_WO
+    body_twists: np.ndarray  # [W, B, 6] m/s, rad/s
+    body_active: np.ndarray  # [W, B] bool; an inactive body stays where it is and touches nothing
+    link_poses: np.ndarray  # [W, L, 7] X_WL
+    link_active: np.ndarray  # [W, L] bool; False until the robot's joints are known
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """The visual forces of one tick: per body, a spring towards where the cameras see it. It acts once."""
+
+    displacement: np.ndarray  # [W, B, 6] m, rad: from the predicted pose to the seen one
+    stiffness: np.ndarray  # [W, B, 6, 6] the inverse covariance of the seen pose; zero leaves the body to physics
+    twist_change: np.ndarray  # [W, B, 6] m/s, rad/s

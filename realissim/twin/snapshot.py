@@ -1,0 +1,51 @@
+"""What one tick hands to topics, files and policies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from realissim.scene.state import Status
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectSnapshot:
+    """All values are finite. 6-vectors are linear then angular, in world axes."""
+
+    pose: np.ndarray  # [7] X_WO: position, then quaternion xyzw
+    twist: np.ndarray  # [6] m/s of the object frame's origin, rad/s
+    covariance: np.ndarray  # [6, 6] of the origin's position and of small rotations about the world axes
+    twist_covariance: np.ndarray  # [6, 6]
+    visual_force: np.ndarray  # [6] N, N m about the centre of mass: what the cameras added to physics in this tick
+    particles: np.ndarray  # [N, 3] m, in the world
+    status: Status
+    residual: float  # px: the typical distance between the rendered and the seen outline; 0 when unseen
+    visible: float  # 0..1: the share of the outline that the best camera confirms
+
+
+@dataclass(frozen=True, eq=False)
+class RobotSnapshot:
+    joint_names: tuple[str, ...]
+    positions: np.ndarray  # [J] rad or m
+    velocities: np.ndarray  # [J]
+    link_poses: np.ndarray  # [links, 7] X_WL
+
+
+@dataclass(frozen=True, eq=False)
+class CameraSnapshot:
+    """What tracking has learnt about a camera."""
+
+    X_WC: np.ndarray  # [7] the pose in use, with the learnt error taken out
+    misalignment: float  # rad between the given pose and the one in use
+    bumped: bool  # it has moved since the start, and counts for less
+    residual: float  # px, as for objects
+    brightness: float  # of its pictures, relative to the first
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    time_ns: int
+    objects: dict[str, ObjectSnapshot]  # the rigid objects
+    robots: dict[str, RobotSnapshot]  # those whose joints have been heard
+    cameras: dict[str, CameraSnapshot]  # those that have delivered a frame
