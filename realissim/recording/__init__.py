@@ -1,0 +1,1 @@
+"""Reads and writes recordings, and turns driver messages, live or recorded, into observations."""
