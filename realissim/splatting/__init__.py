@@ -1,0 +1,1 @@
+"""Renders Gaussians: colour, depth, labels and derivatives."""

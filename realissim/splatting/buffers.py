@@ -1,0 +1,69 @@
+"""Device memory and launches that are set up once and reused in every tick."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+
+class Buffer:
+    """A flat device array that grows on demand, with a host view. On the CPU the two are the same memory."""
+
+    def __init__(self, dtype: Any, device: str, size: int = 1) -> None:
+        self._dtype, self._device = dtype, wp.get_device(device)
+        self._allocate(max(size, 1))
+
+    @classmethod
+    def holding(cls, values: np.ndarray, dtype: Any, device: str) -> Buffer:
+        buffer = cls(dtype, device)
+        buffer.write(values)
+        return buffer
+
+    def _allocate(self, size: int) -> None:
+        self.array = wp.zeros(size, dtype=self._dtype, device=self._device)
+        self._mirror = self.array if self._device.is_cpu else wp.zeros(size, dtype=self._dtype, device="cpu")
+        self._host: np.ndarray = self._mirror.numpy()
+
+    def reserve(self, size: int) -> np.ndarray:
+        """The host view of the first `size` elements. Growing discards the contents."""
+        if size > len(self._host):
+            self._allocate(size + size // 2)
+        return self._host[:size]
+
+    def upload(self, size: int) -> None:
+        if self._mirror is not self.array and size:
+            wp.copy(self.array, self._mirror, count=size)
+
+    def write(self, values: np.ndarray) -> None:
+        self.reserve(len(values))[...] = values
+        self.upload(len(values))
+
+    def read(self, size: int) -> np.ndarray:
+        """The first `size` elements, valid until the buffer is next written."""
+        if self._mirror is not self.array and size:
+            wp.copy(self._mirror, self.array, count=size)
+            wp.synchronize_device(self._device)
+        return self._host[:size]
+
+
+class Launcher:
+    """Launches a kernel on buffers, packing its arguments again only when one of them has grown."""
+
+    def __init__(self, kernel: Any, *buffers: Buffer) -> None:
+        self._kernel, self._buffers = kernel, buffers
+        self._arrays: list[Any] = []
+        self._command: Any = None
+        self._dim: int | tuple[int, ...] = 0
+
+    def __call__(self, dim: int | tuple[int, ...]) -> None:
+        if not (all(dim) if isinstance(dim, tuple) else dim):
+            return
+        if self._command is None or any(b.array is not a for b, a in zip(self._buffers, self._arrays, strict=True)):
+            self._arrays = [buffer.array for buffer in self._buffers]
+            self._command = wp.launch(self._kernel, dim, self._arrays, device=self._arrays[0].device, record_cmd=True)
+        elif dim != self._dim:
+            self._command.set_dim(dim)
+        self._dim = dim
+        self._command.launch()

@@ -1,0 +1,273 @@
+"""The rasteriser: project Gaussians, sort them by depth and blend them front to back (Kerbl et al., 2023)."""
+
+import warp as wp
+
+wp.set_module_options({"enable_backward": False, "fast_math": True})
+
+CHUNK = 256  # Gaussians that are culled and projected together
+BAND = 32  # image rows that one thread blends
+NEAR = 0.02  # m
+PIXEL_VARIANCE = 0.1  # px^2 of low-pass filter, about that of a square pixel; opacity is reduced to match
+MIN_ALPHA = 1.0 / 255.0
+MAX_ALPHA = 0.99
+OPAQUE = 0.999  # a pixel this covered takes no more
+BACK_FACING = 0.25  # a one-sided Gaussian is skipped once the cosine between its normal and the ray exceeds this
+
+# A pixel holds colour (0-2), the world normal (3-5) and depth (6), each multiplied by alpha, and then alpha (7).
+vec8 = wp.types.vector(8, wp.float32)
+
+
+@wp.struct
+class Gaussian:
+    mean: wp.vec3
+    axes: wp.mat33  # columns: the principal axes, each as long as its standard deviation
+    color: wp.vec3
+    normal: wp.vec3
+    opacity: float
+
+
+@wp.struct
+class Chunk:
+    first: int
+    count: int
+    label: int
+    one_sided: int
+    center: wp.vec3  # of a sphere around all that its Gaussians cover
+    radius: float
+
+
+@wp.struct
+class Job:
+    """One chunk in one view. Its splats go to the `CHUNK` slots of the same index."""
+
+    view: int
+    chunk: int
+    pose: int
+
+
+@wp.struct
+class Viewport:
+    X_WC: wp.transform
+    focal: wp.vec2
+    center: wp.vec2
+    width: int
+    height: int
+    first_pixel: int
+    first_job: int
+    end_job: int
+
+
+@wp.struct
+class Splat:
+    """A Gaussian in the image."""
+
+    values: vec8
+    center: wp.vec2
+    conic: wp.vec3  # xx, xy, yy of the inverse covariance
+    depth_slope: wp.vec2  # m per px: depth follows the Gaussian's plane, not only its centre
+    opacity: float
+    label: int
+    left: int
+    right: int
+    top: int
+    bottom: int
+
+
+@wp.func
+def sees_sphere(view: Viewport, center: wp.vec3, radius: float) -> bool:
+    if center[2] + radius < NEAR:
+        return False
+    size = wp.vec2(float(view.width), float(view.height))
+    for axis in range(2):
+        low = (-2.0 - view.center[axis]) / view.focal[axis]
+        high = (size[axis] + 1.0 - view.center[axis]) / view.focal[axis]
+        if low * center[2] - center[axis] > radius * wp.sqrt(1.0 + low * low):
+            return False
+        if center[axis] - high * center[2] > radius * wp.sqrt(1.0 + high * high):
+            return False
+    return True
+
+
+@wp.kernel
+def project(
+    gaussians: wp.array[Gaussian],
+    chunks: wp.array[Chunk],
+    jobs: wp.array[Job],
+    views: wp.array[Viewport],
+    X_WP: wp.array[wp.transform],
+    splats: wp.array[Splat],
+    counts: wp.array[int],
+) -> None:
+    index = wp.tid()
+    job = jobs[index]
+    view = views[job.view]
+    chunk = chunks[job.chunk]
+    X_CP = wp.transform_inverse(view.X_WC) * X_WP[job.pose]
+    counts[index] = 0
+    if not sees_sphere(view, wp.transform_point(X_CP, chunk.center), chunk.radius):
+        return
+    R_CP = wp.quat_to_matrix(wp.transform_get_rotation(X_CP))
+    R_WP = wp.quat_to_matrix(wp.transform_get_rotation(X_WP[job.pose]))
+    count = int(0)
+    for i in range(chunk.first, chunk.first + chunk.count):
+        gaussian = gaussians[i]
+        mean = R_CP * gaussian.mean + wp.transform_get_translation(X_CP)
+        if mean[2] < NEAR:
+            continue
+        if chunk.one_sided != 0 and wp.dot(R_CP * gaussian.normal, mean) > BACK_FACING * wp.length(mean):
+            continue
+        inverse_z = 1.0 / mean[2]
+        x = mean[0] * inverse_z
+        y = mean[1] * inverse_z
+        axes = R_CP * gaussian.axes
+        # Far outside any lens the linearised projection blows up, so its slope is held at 63 degrees.
+        du = (axes[0] - wp.clamp(x, -2.0, 2.0) * axes[2]) * (view.focal[0] * inverse_z)
+        dv = (axes[1] - wp.clamp(y, -2.0, 2.0) * axes[2]) * (view.focal[1] * inverse_z)
+        uu = wp.dot(du, du)
+        uv = wp.dot(du, dv)
+        vv = wp.dot(dv, dv)
+        sharp = wp.length_sq(wp.cross(du, dv))
+        blurred = sharp + PIXEL_VARIANCE * (uu + vv + PIXEL_VARIANCE)
+        opacity = gaussian.opacity * wp.sqrt(sharp / blurred)
+        if opacity < MIN_ALPHA:
+            continue
+        uu += PIXEL_VARIANCE
+        vv += PIXEL_VARIANCE
+        splat = Splat()
+        splat.center = wp.cw_mul(wp.vec2(x, y), view.focal) + view.center
+        reach = 3.33 * wp.vec2(wp.sqrt(uu), wp.sqrt(vv))  # where even an opaque Gaussian falls under MIN_ALPHA
+        splat.left = int(wp.ceil(wp.clamp(splat.center[0] - reach[0], 0.0, float(view.width))))
+        splat.right = int(wp.clamp(splat.center[0] + reach[0] + 1.0, 0.0, float(view.width)))
+        splat.top = int(wp.ceil(wp.clamp(splat.center[1] - reach[1], 0.0, float(view.height))))
+        splat.bottom = int(wp.clamp(splat.center[1] + reach[1] + 1.0, 0.0, float(view.height)))
+        if splat.left >= splat.right or splat.top >= splat.bottom:
+            continue
+        splat.conic = wp.vec3(vv, -uv, uu) / blurred
+        zu = wp.dot(axes[2], du)
+        zv = wp.dot(axes[2], dv)
+        splat.depth_slope = wp.vec2(vv * zu - uv * zv, uu * zv - uv * zu) / blurred
+        color = gaussian.color
+        normal = R_WP * gaussian.normal
+        splat.values = vec8(color[0], color[1], color[2], normal[0], normal[1], normal[2], mean[2], 1.0)
+        splat.opacity = opacity
+        splat.label = chunk.label
+        splats[index * CHUNK + count] = splat
+        count += 1
+    counts[index] = count
+
+
+@wp.kernel
+def sort_by_depth(
+    views: wp.array[Viewport],
+    splats: wp.array[Splat],
+    counts: wp.array[int],
+    order: wp.array[wp.vec2i],
+    scratch: wp.array[wp.vec2i],
+    bins: wp.array[int],
+    totals: wp.array[int],
+) -> None:
+    """A stable radix sort per view, on 24 bits of depth between the view's nearest and farthest splat."""
+    index = wp.tid()
+    view = views[index]
+    nearest = float(1.0e9)
+    farthest = float(0.0)
+    first = view.first_job * CHUNK
+    end = int(first)
+    for job in range(view.first_job, view.end_job):
+        for slot in range(job * CHUNK, job * CHUNK + counts[job]):
+            nearest = wp.min(nearest, splats[slot].values[6])
+            farthest = wp.max(farthest, splats[slot].values[6])
+    scale = 16.0e6 / wp.max(farthest - nearest, 1.0e-6)
+    for job in range(view.first_job, view.end_job):
+        for slot in range(job * CHUNK, job * CHUNK + counts[job]):
+            scratch[end] = wp.vec2i(int((splats[slot].values[6] - nearest) * scale), slot)
+            end += 1
+    totals[index] = end - first
+    distribute(scratch, order, first, end, 0, bins, index * 256)
+    distribute(order, scratch, first, end, 8, bins, index * 256)
+    distribute(scratch, order, first, end, 16, bins, index * 256)
+
+
+@wp.func
+def distribute(
+    source: wp.array[wp.vec2i], target: wp.array[wp.vec2i], first: int, end: int, shift: int, bins: wp.array[int], at: int
+) -> None:
+    for digit in range(at, at + 256):
+        bins[digit] = 0
+    for i in range(first, end):
+        counted = at + ((source[i][0] >> shift) & 255)
+        bins[counted] = bins[counted] + 1
+    start = int(first)
+    for digit in range(at, at + 256):
+        size = bins[digit]
+        bins[digit] = start
+        start += size
+    for i in range(first, end):
+        placed = at + ((source[i][0] >> shift) & 255)
+        target[bins[placed]] = source[i]
+        bins[placed] = bins[placed] + 1
+
+
+@wp.func
+def falloff(power: float) -> float:
+    """exp(-power) to 1e-4 for 0 <= power <= 6, without the library call that would dominate the inner loop."""
+    x = power * (-1.0 / 16.0)
+    y = 1.0 + x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * (1.0 / 24.0))))
+    y = y * y
+    y = y * y
+    y = y * y
+    return y * y
+
+
+@wp.kernel
+def blend(
+    views: wp.array[Viewport],
+    splats: wp.array[Splat],
+    order: wp.array[wp.vec2i],
+    totals: wp.array[int],
+    pixels: wp.array[vec8],
+    labels: wp.array[int],
+) -> None:
+    index, band = wp.tid()
+    view = views[index]
+    top = band * BAND
+    bottom = wp.min(top + BAND, view.height)
+    if top >= bottom:
+        return
+    for cleared in range(view.first_pixel + top * view.width, view.first_pixel + bottom * view.width):
+        pixels[cleared] = vec8(0.0)
+        labels[cleared] = 0
+    first = view.first_job * CHUNK
+    for rank in range(first, first + totals[index]):
+        slot = order[rank][1]
+        if splats[slot].top >= bottom or splats[slot].bottom <= top:
+            continue
+        splat = splats[slot]
+        limit = wp.log(splat.opacity / MIN_ALPHA)
+        shear = splat.conic[1] / splat.conic[0]
+        row_conic = 0.5 * (splat.conic[2] - splat.conic[1] * shear)
+        half_conic = 0.5 * splat.conic[0]
+        for y in range(wp.max(splat.top, top), wp.min(splat.bottom, bottom)):
+            # The span of this row in which alpha reaches MIN_ALPHA.
+            dy = float(y) - splat.center[1]
+            row_power = row_conic * dy * dy
+            if row_power > limit:
+                continue
+            middle = splat.center[0] - shear * dy
+            reach = wp.sqrt((limit - row_power) / half_conic)
+            left = wp.max(int(wp.ceil(middle - reach)), splat.left)
+            right = wp.min(int(wp.floor(middle + reach)) + 1, splat.right)
+            row = view.first_pixel + y * view.width
+            row_depth = splat.depth_slope[1] * dy - splat.depth_slope[0] * splat.center[0]
+            for x in range(left, right):
+                pixel = pixels[row + x]
+                if pixel[7] > OPAQUE:
+                    continue
+                dx = float(x) - middle
+                alpha = wp.min(splat.opacity * falloff(row_power + half_conic * dx * dx), MAX_ALPHA)
+                weight = alpha * (1.0 - pixel[7])
+                # A pixel's label is that of the splat with which it becomes half covered.
+                if pixel[7] < 0.5 and pixel[7] + weight >= 0.5:
+                    labels[row + x] = splat.label
+                depth_step = vec8(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, row_depth + splat.depth_slope[0] * float(x), 0.0)
+                pixels[row + x] = pixel + (splat.values + depth_step) * weight

@@ -1,0 +1,119 @@
+"""The renderer in Warp kernels, for the CPU and CUDA."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import warp as wp
+
+from realissim.geometry import poses
+from realissim.scene.shapes import Gaussians
+from realissim.splatting import derivative_kernels
+from realissim.splatting import raster_kernels as kernels
+from realissim.splatting.buffers import Buffer, Launcher
+from realissim.splatting.renderer import Image, View
+
+
+def _compact_groups(points: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
+    """Splits along the longest side until each group fits a chunk, so that chunks are small and easy to cull."""
+    if len(members) <= kernels.CHUNK:
+        return [members] if len(members) else []
+    ordered = members[np.argsort(points[members, np.ptp(points[members], axis=0).argmax()], kind="stable")]
+    split = kernels.CHUNK * (-(-len(members) // kernels.CHUNK) // 2)
+    return _compact_groups(points, ordered[:split]) + _compact_groups(points, ordered[split:])
+
+
+class WarpRenderer:
+    def __init__(self, parts: Sequence[Gaussians | None], device: str = "cpu") -> None:
+        self._device = device
+        gaussians, chunks = self._upload(parts)
+        self.viewports, self.pixels = Buffer(kernels.Viewport, device), Buffer(kernels.vec8, device)
+        self._labels, self._counts, self._bins, self._totals = (Buffer(wp.int32, device) for _ in range(4))
+        self._order, self._scratch = Buffer(wp.vec2i, device), Buffer(wp.vec2i, device)
+        self._jobs, self._poses = Buffer(kernels.Job, device), Buffer(wp.transform, device)
+        self._splats = Buffer(kernels.Splat, device)
+        self._project = Launcher(
+            kernels.project, gaussians, chunks, self._jobs, self.viewports, self._poses, self._splats, self._counts
+        )
+        self._sort = Launcher(
+            kernels.sort_by_depth,
+            *(self.viewports, self._splats, self._counts, self._order, self._scratch, self._bins, self._totals),
+        )
+        self._blend = Launcher(
+            kernels.blend, self.viewports, self._splats, self._order, self._totals, self.pixels, self._labels
+        )
+        self._planned: list[tuple[int, ...]] = []
+        self._job_bounds: list[int] = [0]
+        self._layout: list[tuple[int, int, int]] = []  # per view: first pixel, height, width
+
+    def _upload(self, parts: Sequence[Gaussians | None]) -> tuple[Buffer, Buffer]:
+        total = sum(len(part) for part in parts if part is not None)
+        gaussians, chunks = Buffer(kernels.Gaussian, self._device), Buffer(kernels.Chunk, self._device)
+        table, first = gaussians.reserve(total), 0
+        rows: list[tuple] = []
+        self._chunks_of: list[range] = []
+        for index, part in enumerate(parts):
+            start = len(rows)
+            for members in _compact_groups(part.means, np.arange(len(part))) if part is not None else []:
+                assert part is not None
+                means, scales, block = part.means[members], part.scales[members], table[first : first + len(members)]
+                block["mean"], block["opacity"] = means, part.opacities[members]
+                block["axes"] = poses.rotation_matrix(part.orientations[members]) * scales[:, None, :]
+                block["color"], block["normal"] = part.colors[members], part.normals[members]
+                center = (means.min(0) + means.max(0)) / 2
+                radius = (np.linalg.norm(means - center, axis=1) + 3.33 * scales.max(1)).max()
+                rows.append((first, len(members), index + 1, part.one_sided, center, radius))
+                first += len(members)
+            self._chunks_of.append(range(start, len(rows)))
+        gaussians.upload(total)
+        chunks.write(np.array(rows, chunks.reserve(0).dtype))
+        return gaussians, chunks
+
+    def _plan(self, shown: list[tuple[int, ...]]) -> None:
+        jobs: list[tuple[int, int, int]] = []
+        self._planned, self._job_bounds, pose = shown, [0], 0
+        for view, parts in enumerate(shown):
+            jobs += [(view, chunk, pose + i) for i, part in enumerate(parts) for chunk in self._chunks_of[part]]
+            pose += len(parts)
+            self._job_bounds.append(len(jobs))
+        self._jobs.write(np.array(jobs, self._jobs.reserve(0).dtype))
+        self._counts.reserve(len(jobs))
+        for buffer in (self._splats, self._order, self._scratch):
+            buffer.reserve(len(jobs) * kernels.CHUNK)
+        self._bins.reserve(256 * len(shown))
+        self._totals.reserve(len(shown))
+
+    def render(self, views: Sequence[View]) -> None:
+        if (shown := [view.parts for view in views]) != self._planned:
+            self._plan(shown)
+        self._layout, size = [], 0
+        if not views:
+            return
+        table = self.viewports.reserve(len(views))
+        for index, view in enumerate(views):
+            k, jobs = view.intrinsics, self._job_bounds[index : index + 2]
+            table[index] = (view.X_WC, (k.fx, k.fy), (k.cx, k.cy), k.width, k.height, size, *jobs)
+            self._layout.append((size, k.height, k.width))
+            size += k.width * k.height
+        self.viewports.upload(len(views))
+        self._poses.write(np.concatenate([view.X_WP for view in views]))
+        self.pixels.reserve(size)
+        self._labels.reserve(size)
+        self._project(self._job_bounds[-1])
+        self._sort(len(views))
+        self._blend((len(views), -(-max(view.intrinsics.height for view in views) // kernels.BAND)))
+
+    def image(self, view: int) -> Image:
+        first, height, width = self._layout[view]
+        pixels = self.pixels.read(first + height * width)[first:].reshape(height, width, 8).copy()
+        labels = self._labels.read(first + height * width)[first:].reshape(height, width).copy()
+        alpha = pixels[..., 7]
+        return Image(pixels[..., :3], pixels[..., 3:6], pixels[..., 6] / np.maximum(alpha, 1e-9), alpha, labels)
+
+    def derivatives(self, view: int, pivot_W: np.ndarray) -> np.ndarray:
+        shape = self._layout[view][1:]
+        result = wp.zeros(shape, dtype=derivative_kernels.mat56, device=self._device)
+        arguments = [view, wp.vec3(*pivot_W), self.viewports.array, self.pixels.array, result]
+        wp.launch(derivative_kernels.differentiate, shape, arguments, device=self._device)
+        return result.numpy()
