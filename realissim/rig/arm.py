@@ -1,0 +1,29 @@
+"""The rig's arm, `arm.urdf`, whose base is at the world's origin: its names and its inverse kinematics."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+URDF = Path(__file__).with_name("arm.urdf")
+NAME = "arm"
+JOINTS = ("base_yaw", "shoulder", "elbow", "wrist_pitch", "wrist_roll")
+TOOL_LINK = "tip"  # the lowest point of the pusher
+PUSHER_RADIUS = 0.008  # m
+FRICTION = 0.4  # of its links against objects
+
+_SHOULDER_HEIGHT, _LIMB_LENGTH, _WRIST_TO_TIP = 0.2, 0.3, 0.2  # m; upper arm and forearm are equally long
+
+
+def joints_for_tip(position: np.ndarray) -> np.ndarray:
+    """The elbow-up joint positions that put the tip at a world position, with its axes along the world's."""
+    x, y, z = position
+    reach, rise = math.hypot(x, y), z + _WRIST_TO_TIP - _SHOULDER_HEIGHT
+    stretch = math.hypot(reach, rise) / (2 * _LIMB_LENGTH)
+    if stretch > 1:
+        raise ValueError(f"the arm cannot reach {np.round(position, 3)}")
+    yaw, elbow = math.atan2(y, x), 2 * math.acos(stretch)
+    shoulder = -math.atan2(rise, reach) - elbow / 2
+    return np.array([yaw, shoulder, elbow, -shoulder - elbow, -yaw])

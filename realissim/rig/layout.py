@@ -1,0 +1,45 @@
+"""`Layout`: what truly stands in a rig. Plain data; poses are arrays [7] as in `geometry.poses`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from realissim.geometry.camera import Intrinsics
+from realissim.rig.shapes import Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Prop:
+    name: str
+    shape: Shape
+    color: np.ndarray  # [3] in 0..1; unused where the shape has a texture
+    pose: np.ndarray  # X_WO at the start
+    mass: float = 0.2  # kg
+    friction: float = 0.45  # against the table
+    kind: str = "rigid"  # or "static"
+
+
+@dataclass(frozen=True, eq=False)
+class RigCamera:
+    name: str
+    intrinsics: Intrinsics
+    pose: np.ndarray  # of the optical frame, in the world or in `parent_link`
+    parent_link: str | None = None  # a link of the arm
+    rate: float = 30.0  # Hz
+    phase: float = 0.0  # s until the first exposure
+    gain: tuple[float, ...] = (1.0, 1.0, 1.0)  # per colour channel
+    noise: float = 2.0  # standard deviation in grey levels
+    has_depth: bool = False
+    has_mask: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    props: tuple[Prop, ...]
+    cameras: tuple[RigCamera, ...]
+    table: np.ndarray  # [H, W, 3] uint8 texture of the table top, which is the plane z = 0
+    sunlight: np.ndarray  # [3] the direction in which the light that casts shadows travels
+    tip: np.ndarray  # [3] m, where the pusher starts
+    has_hand: bool = False  # a person's hand, which cameras see and nothing touches

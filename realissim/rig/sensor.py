@@ -1,0 +1,70 @@
+"""What a real camera adds to an ideal picture: its own clock, colour gain, noise and faults."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from realissim.rig.layout import RigCamera
+from realissim.rig.renderer import Renderer
+from realissim.rig.world import World
+
+JITTER = 0.001  # s by which an exposure may miss its beat
+DEPTH_NOISE = 0.002  # m at 1 m; it grows with the square of the distance, as a stereo camera's does
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    camera: RigCamera
+    time_ns: int  # on the world's clock
+    rgb: np.ndarray  # [H, W, 3] uint8
+    depth: np.ndarray | None = None  # [H, W] float32 m along z; 0 where unknown
+    mask: np.ndarray | None = None  # [H, W] uint8; 255 on rigid props
+
+
+class Sensor:
+    def __init__(self, camera: RigCamera, rng: np.random.Generator) -> None:
+        self.camera = camera
+        self.frozen = False  # it repeats its last picture under new stamps
+        self.silent = False  # it delivers nothing
+        self._rng = rng
+        self._beat = 0
+        self._due = camera.phase
+        self._last: Picture | None = None
+        # Each picture takes a window of this at random, which is far cheaper than new numbers.
+        self._noise = rng.standard_normal(12 * camera.intrinsics.width * camera.intrinsics.height, np.float32)
+
+    def poll(self, world: World, renderer: Renderer) -> Picture | None:
+        """The picture that is due now, if any. Call it after every step of the world."""
+        if world.time_ns / 1e9 < self._due:
+            return None
+        self._beat += 1
+        self._due = self.camera.phase + self._beat / self.camera.rate + self._rng.uniform(-JITTER, JITTER)
+        if self.silent:
+            return None
+        if self.frozen and self._last is not None:
+            return replace(self._last, time_ns=world.time_ns)
+        self._last = self._expose(world, renderer)
+        return self._last
+
+    def _expose(self, world: World, renderer: Renderer) -> Picture:
+        camera, X_WC = self.camera, world.camera_pose(self.camera.name)
+        ideal = cv2.transform(renderer.color(camera.intrinsics, X_WC), np.diag(camera.gain))
+        rgb = cv2.addWeighted(ideal, 1, self._unit_noise(ideal.shape), camera.noise, 0, dtype=cv2.CV_8U)
+        picture = Picture(camera, world.time_ns, rgb)
+        if camera.has_depth or camera.has_mask:
+            depth, labels = renderer.depth_and_labels(camera.intrinsics, X_WC)
+            if camera.has_depth:
+                measured = depth + DEPTH_NOISE * depth**2 * self._unit_noise(depth.shape)
+                picture = replace(picture, depth=measured)
+            if camera.has_mask:
+                shades = np.array([0, *(255 * (prop.kind == "rigid") for prop in world.layout.props)], np.uint8)
+                picture = replace(picture, mask=shades[labels])
+        return picture
+
+    def _unit_noise(self, shape: tuple[int, ...]) -> np.ndarray:
+        size = int(np.prod(shape))
+        start = self._rng.integers(self._noise.size - size)
+        return self._noise[start : start + size].reshape(shape)

@@ -1,0 +1,50 @@
+"""Collects what really happened in a rig, and writes `truth.npz` and `truth.json`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from realissim.geometry import poses
+from realissim.rig.scene_file import pose_entry
+from realissim.rig.world import World
+
+POINTS = 48  # material points on each prop's surface
+
+
+class TruthLog:
+    def __init__(self, world: World, epoch_ns: int) -> None:
+        self._world, self._epoch_ns = world, epoch_ns
+        self._times: list[float] = []
+        self._poses: dict[str, list[np.ndarray]] = {prop.name: [] for prop in world.layout.props}
+
+    def sample(self) -> None:
+        self._times.append((self._epoch_ns + self._world.time_ns) / 10**9)
+        for name, track in self._poses.items():
+            track.append(self._world.prop_pose(name))
+
+    def write(self, folder: Path, events: list[dict[str, Any]], **notes: Any) -> None:
+        """`events` are on the world's clock."""
+        layout, epoch = self._world.layout, self._epoch_ns / 10**9
+        arrays: dict[str, Any] = {"time": np.array(self._times)}
+        for prop in layout.props:
+            track = arrays[f"{prop.name}.pose"] = np.array(self._poses[prop.name])
+            points = poses.transform_points(track[:, None], prop.shape.surface_points(POINTS))
+            arrays[prop.name] = points.astype(np.float32)
+        np.savez_compressed(folder / "truth.npz", **arrays)
+        notes |= {
+            "latency_s": 0.0,
+            "objects": {
+                prop.name: {"mass": prop.mass, "friction": prop.friction}
+                for prop in layout.props
+                if prop.kind == "rigid"
+            },
+            "cameras": {
+                camera.name: {"pose": pose_entry(camera.pose), "gain": camera.gain} for camera in layout.cameras
+            },
+            "events": [{**event, "start": epoch + event["start"], "end": epoch + event["end"]} for event in events],
+        }
+        (folder / "truth.json").write_text(json.dumps(notes, indent=1) + "\n")
