@@ -12,6 +12,9 @@ from realissim.geometry.camera import Intrinsics
 from realissim.scene.robot import Link, Robot
 from realissim.scene.shapes import Gaussians, Particles, Surface
 
+DEFAULT_DENSITY = 500.0  # kg/m^3: wood, or a plastic part that is partly hollow
+DEFAULT_FRICTION = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from realissim.scene.kinematics import ForwardKinematics, Joint
 from realissim.scene.shapes import Gaussians, Surface
+
+DEFAULT_LINK_FRICTION = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +23,24 @@ class Link:
     gaussians: Gaussians | None  # what cameras see
 
 
+@dataclass(frozen=True)
+class Gripper:
+    joint: str
+    action: str | None  # where the real gripper takes commands
+    effort: float  # N
+
+
+@dataclass(frozen=True)
+class JointLimits:
+    """What the user allows a commanded joint, in rad or m and seconds; None where they do not say."""
+
+    min_position: float | None = None
+    max_position: float | None = None
+    max_velocity: float | None = None
+    max_acceleration: float | None = None
+    max_jerk: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Robot:
     name: str
@@ -26,7 +49,27 @@ class Robot:
     pose: np.ndarray  # of the root link in the world
     joint_states_topics: tuple[str, ...]
     friction: float  # of its links against objects
+    joints: tuple[Joint, ...] = ()  # all of them, also fixed ones and mimics; joint i carries link i + 1
+    description: str = ""  # the URDF, with any xacro expanded
+    tool_link: str | None = None
+    command_topic: str | None = None  # where the real robot follows
+    controlled_joints: tuple[str, ...] = ()
+    joint_limits: Mapping[str, JointLimits] = field(default_factory=dict)  # beside the URDF's, which `joints` hold
+    gripper: Gripper | None = None
 
     def link_poses(self, positions: np.ndarray) -> np.ndarray:
         """`X_WL` [..., links, 7] for joint positions [..., joints]."""
-        raise NotImplementedError
+        return self._kinematics(np.asarray(positions, float))
+
+    def chain(self, link: str) -> tuple[str, ...]:
+        """Those of `joint_names` that move `link`, from the base outwards."""
+        names = []
+        for joint in reversed(self.joints):
+            if joint.child == link:
+                link = joint.parent
+                names.append(joint.mimics or joint.name)
+        return tuple(name for name in dict.fromkeys(reversed(names)) if name in self.joint_names)
+
+    @cached_property
+    def _kinematics(self) -> ForwardKinematics:
+        return ForwardKinematics([link.name for link in self.links], self.joints, self.joint_names, self.pose)

@@ -1,0 +1,230 @@
+"""The scene file, format 1. Reading it opens none of the files that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
+
+from realissim.geometry import poses
+from realissim.scene import limits
+from realissim.scene.description import DEFAULT_FRICTION
+from realissim.scene.document import Document, Key
+from realissim.scene.fields import Color, Friction, ImageSize, Plane, Point, Quaternion, Text, Topic, Topics, within
+from realissim.scene.names import suggestion, topic_token
+from realissim.scene.robot import DEFAULT_LINK_FRICTION
+
+FORMAT = 1
+
+Kind = Literal["rigid", "static", "rope", "cloth", "soft"]
+
+_MOST = {
+    "cameras": limits.MAX_CAMERAS,
+    "virtual_cameras": limits.MAX_CAMERAS,
+    "robots": limits.MAX_ROBOTS,
+    "objects": limits.MAX_OBJECTS,
+}
+
+
+class _WrongKey(ValueError):
+    """Blames a key inside the mapping that is being checked."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, content: Any) -> Any:
+        if not isinstance(content, dict):
+            return content
+        for key in content:
+            if key in cls.model_fields:
+                continue
+            if key.isdigit():
+                raise _WrongKey(key, "unknown key. If it is the end of a number, use a point for decimals.")
+            if ":" in key:
+                raise _WrongKey(key, "unknown key. Put a space after the colon.")
+            raise _WrongKey(key, f"unknown key. {suggestion(key, cls.model_fields)}")
+        return {key: value for key, value in content.items() if value is not None}
+
+
+class PoseEntry(_Entry):
+    position: Point
+    orientation: Quaternion = (0.0, 0.0, 0.0, 1.0)
+
+    @property
+    def array(self) -> np.ndarray:
+        return poses.make(self.position, self.orientation)
+
+
+class CameraEntry(_Entry):
+    image_topic: Topic
+    info_topic: Topic
+    depth_topic: Topic | None = None
+    depth_info_topic: Topic | None = None
+    mask_topic: Topic | None = None
+    pose: PoseEntry | None = None
+    parent_link: Text | None = None
+    latency: Annotated[float, within(-1, 2, "Give seconds, not milliseconds.")] = 0.0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> CameraEntry:
+        if self.depth_info_topic and not self.depth_topic:
+            raise _WrongKey("depth_info_topic", "has no depth to describe. Add `depth_topic`, or remove it.")
+        if self.parent_link and not self.pose:
+            raise _WrongKey("parent_link", "needs the camera's `pose` in that link. Add it, or remove both to use TF.")
+        return self
+
+
+class VirtualCameraEntry(_Entry):
+    pose: PoseEntry
+    parent_link: Text | None = None
+    size: ImageSize = (640, 480)
+    fov: Annotated[float, within(0.01, 3.1, "Give the horizontal angle in radians, not degrees.")] = 1.2
+    rate: Annotated[float, within(0.01, 1000, "Give pictures a second.")] = 30.0
+
+
+class GripperEntry(_Entry):
+    joint: Text
+    action: Topic | None = None
+    effort: Annotated[float, within(0, 10_000, "Give newtons.")] = 20.0
+
+
+class RobotEntry(_Entry):
+    urdf: Text | None = None
+    description_topic: Topic = "/robot_description"
+    joint_states_topic: Topics = ("/joint_states",)
+    pose: PoseEntry = PoseEntry.model_construct(position=(0.0, 0.0, 0.0))
+    tool_link: Text | None = None
+    friction: Friction = DEFAULT_LINK_FRICTION
+    command_topic: Topic | None = None
+    controlled_joints: tuple[Text, ...] | None = None
+    joint_limits: Text | None = None
+    gripper: GripperEntry | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> RobotEntry:
+        if self.urdf and "description_topic" in self.model_fields_set:
+            raise _WrongKey("description_topic", "and `urdf` both describe the robot. Remove one of them.")
+        if not self.joint_states_topic:
+            raise _WrongKey("joint_states_topic", "is empty. Name at least one topic.")
+        joints = self.controlled_joints
+        if joints is not None and not 0 < len(joints) == len(set(joints)):
+            raise _WrongKey("controlled_joints", "is empty or repeats a joint. List each joint once.")
+        return self
+
+
+class ObjectEntry(_Entry):
+    kind: Kind = "rigid"
+    mesh: Text | None = None
+    body: Text | None = None
+    near: Point | None = None
+    scale: Annotated[float, within(1e-6, 1e6, "It multiplies the mesh: 0.001 for millimetres.")] = 1.0
+    color: Color | None = None
+    mass: Annotated[float, within(1e-6, 1e4, "Give kilograms; a thing that never moves is `kind: static`.")] | None = (
+        None
+    )
+    friction: Friction = DEFAULT_FRICTION
+    pose: PoseEntry | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> ObjectEntry:
+        if sum(source is not None for source in (self.mesh, self.body, self.near)) != 1:
+            raise ValueError("needs exactly one of `mesh`, `body` and `near`.")
+        if self.scale != 1 and not self.mesh:
+            raise _WrongKey("scale", "applies to a `mesh` only. Remove it.")
+        if self.kind == "static" and not (self.pose or self.near):
+            raise _WrongKey("pose", "is missing. A static object is not searched for, so say where it is.")
+        return self
+
+
+class SceneFile(_Entry):
+    format: int = FORMAT
+    world_frame: Text = "world"
+    ground: Plane = (0.0, 0.0, 1.0, 0.0)
+    cameras: dict[str, CameraEntry] = {}
+    virtual_cameras: dict[str, VirtualCameraEntry] = {}
+    robots: dict[str, RobotEntry] = {}
+    objects: dict[str, ObjectEntry] = {}
+
+    @field_validator(*_MOST, mode="before")
+    @classmethod
+    def _few_and_distinct(cls, entries: Any, info: ValidationInfo) -> Any:
+        if not isinstance(entries, dict):
+            return entries
+        if len(entries) > (most := _MOST[str(info.field_name)]):
+            raise ValueError(f"has {len(entries)} entries, and the limit is {most}. Remove some.")
+        taken: dict[str, str] = {}
+        for name in entries:
+            if not name.strip() or not name.isprintable():
+                raise ValueError(f"the name {name!r} is blank or holds control characters. Choose another.")
+            token = topic_token(name)
+            if (other := taken.setdefault(token, name)) != name:
+                raise _WrongKey(name, f"and '{other}' would both be '{token}' in topics. Rename one of them.")
+        return entries
+
+    @model_validator(mode="after")
+    def _cameras_differ(self) -> SceneFile:
+        taken: dict[str, str] = {}
+        for name, camera in self.cameras.items():
+            if (other := taken.setdefault(camera.image_topic.removesuffix("/compressed"), name)) != name:
+                raise _WrongKey("cameras", f"'{other}' and '{name}' have the same `image_topic`. Give each its own.")
+        return self
+
+
+def read_scene_file(path: str | Path) -> SceneFile:
+    return validate(Document(Path(path)))
+
+
+def validate(document: Document) -> SceneFile:
+    content = document.content
+    if not isinstance(content, dict) or not content:
+        raise document.error((), "holds no scene. A scene file has `format: 1`, `cameras:` and `objects:`.")
+    # Before all else: a newer file is likely to have keys that are unknown here.
+    _check_format(document, str(content.get("format") or FORMAT))
+    try:
+        return SceneFile.model_validate(content)
+    except ValidationError as error:
+        raise document.error(*explain(error.errors()[0])) from None
+
+
+def _check_format(document: Document, written: str) -> None:
+    try:
+        version = float(written)
+    except ValueError:
+        version = 0
+    if version > FORMAT:
+        raise document.error(("format",), f"{written} is newer than this version reads ({FORMAT}). Upgrade realissim.")
+    if version != FORMAT:
+        raise document.error(("format",), f"{written!r} is no format. Write `format: {FORMAT}`.")
+
+
+def explain(error: Mapping[str, Any]) -> tuple[Key, str]:
+    """The key that one of pydantic's errors is about, and what to tell the user."""
+    key, kind, value = error["loc"], error["type"], error["input"]
+    if kind == "value_error":
+        cause = error["ctx"]["error"]
+        return ((*key, cause.key) if isinstance(cause, _WrongKey) else key), str(cause)
+    if kind == "missing":
+        return key, "is missing. Add it."
+    shown = "nothing" if value is None else f"{value!r:.60}"
+    if kind == "literal_error":
+        return key, f"{shown} is no kind of object. {suggestion(str(value), get_args(Kind))}"
+    expected = {
+        "float": "a number, with a point for decimals and no unit",
+        "finite": "a finite number",
+        "int": "a whole number",
+        "string": "one name or path",
+        "tuple": "a list, as in [a, b]",
+        "dict": "`name: ...` entries, indented below it and without dashes",
+        "model": "`key: value` entries, indented below it or in braces",
+    }.get(kind.partition("_")[0])
+    return key, f"got {shown}. Give {expected}." if expected else f"got {shown}. {error['msg']}."
