@@ -1,0 +1,224 @@
+"""Finds contacts: the particles of each shape against the exact triangles of the other, in both directions."""
+
+import warp as wp
+
+from realissim.physics.layout_kernels import TOO_MANY_CONTACTS, Contact, ModelArrays, Node, WorldArrays
+
+wp.set_module_options({"enable_backward": False})
+
+MAX_DEPTH = wp.constant(0.012)  # m; deeper inside, the nearest face no longer says which way is out
+PAIR_CONTACTS = wp.constant(48)  # more between two shapes are thinned to this many
+FAR = wp.constant(1.0e6)  # m
+
+
+@wp.struct
+class Nearest:
+    distance: float  # m; negative inside
+    normal: wp.vec3  # out of the surface
+    point: wp.vec3  # the point that was asked about
+
+
+@wp.func
+def nearest_surface(mesh: wp.uint64, point: wp.vec3, limit: float) -> Nearest:
+    nearest = Nearest()
+    nearest.point = point
+    nearest.distance = FAR
+    query = wp.mesh_query_point_sign_normal(mesh, point, limit, 1.0e-4)
+    if query.result:
+        offset = point - wp.mesh_eval_position(mesh, query.face, query.u, query.v)
+        distance = wp.length(offset)
+        nearest.distance = query.sign * distance
+        # So short an offset is mostly rounding error.
+        if distance < 2.0e-6 or wp.min(wp.min(query.u, query.v), 1.0 - query.u - query.v) > 1.0e-5:
+            nearest.normal = wp.mesh_eval_face_normal(mesh, query.face)
+        else:
+            nearest.normal = offset / nearest.distance
+    return nearest
+
+
+@wp.func
+def nearest_along_edge(mesh: wp.uint64, middle: Nearest, half_edge: wp.vec3, limit: float) -> Nearest:
+    """Slides a particle to where its piece of edge comes closest. Nothing is found if that is on another piece."""
+    length = wp.length(half_edge)
+    downhill = half_edge * (-wp.sign(wp.dot(middle.normal, half_edge)) / length)
+    fall = -wp.dot(middle.normal, downhill)
+    if fall < 0.01:
+        return middle
+    end = nearest_surface(mesh, middle.point + downhill * length, limit + length)
+    rise = wp.dot(end.normal, downhill)
+    if rise <= 0.0:
+        beside = middle
+        if fall > 0.1:
+            beside.distance = FAR
+        return beside
+    # Where the two tangents of the distance meet, with the blend of the normals that is square to the edge. Both
+    # are exact against another edge, and close against a cylinder.
+    run = wp.clamp((middle.distance - end.distance + rise * length) / (fall + rise), 0.0, length)
+    lowest = nearest_surface(mesh, middle.point + downhill * run, limit + length)
+    blend = middle.normal * rise + end.normal * fall
+    if wp.length(blend) > 0.2 * (rise + fall):
+        lowest.normal = wp.normalize(blend)
+    return lowest
+
+
+@wp.func
+def distance_to_box(point: wp.vec3, lower: wp.vec3, upper: wp.vec3) -> float:
+    return wp.length(wp.max(wp.max(lower - point, point - upper), wp.vec3()))
+
+
+@wp.func
+def may_touch(model: ModelArrays, worlds: WorldArrays, world: int, body: int, other: int, reach: float) -> bool:
+    """The broad phase: the bounding sphere of each against the bounding box of the other."""
+    if worlds.active[world, body] == 0 or worlds.active[world, other] == 0:
+        return False
+    if other == model.ground:
+        return True
+    a = model.shapes[body]
+    b = model.shapes[other]
+    offset = worlds.movers[world, other].position - worlds.movers[world, body].position
+    if b.first_node == b.end_node or wp.length(offset) > a.radius + b.radius + reach:
+        return False
+    b_in_a = wp.quat_rotate_inv(worlds.movers[world, body].rotation, offset)
+    a_in_b = wp.quat_rotate_inv(worlds.movers[world, other].rotation, -offset)
+    return (
+        distance_to_box(b_in_a, a.lower, a.upper) < b.radius + reach
+        and distance_to_box(a_in_b, b.lower, b.upper) < a.radius + reach
+    )
+
+
+@wp.func
+def thin_out(contacts: wp.array[Contact], first: int, end: int) -> int:
+    """Keeps the deepest of each run of neighbours, with the run's forces. Returns the new end."""
+    count = end - first
+    if count <= PAIR_CONTACTS:
+        return end
+    for run in range(PAIR_CONTACTS):
+        best = int(first)
+        best_gap = float(FAR)
+        load = float(0.0)
+        traction = wp.vec3()
+        for index in range(first + run * count // PAIR_CONTACTS, first + (run + 1) * count // PAIR_CONTACTS):
+            # A contact that bears load keeps its place against rounding noise.
+            gap = contacts[index].gap - wp.where(contacts[index].load > 0.0, 2.0e-5, 0.0)
+            load += contacts[index].load
+            traction += contacts[index].traction
+            if gap < best_gap:
+                best = index
+                best_gap = gap
+        contact = contacts[best]
+        contact.load = load
+        contact.traction = traction
+        contacts[first + run] = contact
+    return first + PAIR_CONTACTS
+
+
+@wp.func
+def recall_forces(
+    contacts: wp.array[Contact], first: int, end: int, remembered: wp.array[Contact], remembered_count: int
+) -> None:
+    """Gives the contacts of one pair the forces that they bore in the last substep. Both lists are ordered."""
+    index = int(first)
+    for old in range(remembered_count):
+        if remembered[old].body == contacts[first].body and remembered[old].other == contacts[first].other:
+            while index < end - 1 and contacts[index].particle < remembered[old].particle:
+                index += 1
+            if contacts[index].particle == remembered[old].particle:
+                contacts[index].load = remembered[old].load
+                contacts[index].traction = remembered[old].traction
+
+
+@wp.func
+def touch_of(node: Node, outward: wp.vec3, nearest: Nearest, two_sided: int) -> Nearest:
+    """A particle touches only a surface that faces it: not the far side of a wall, or a face that is flush with it."""
+    touch = nearest
+    facing = -wp.dot(nearest.normal, outward)
+    if two_sided != 0 and facing < 0.0 and nearest.distance < 0.001:
+        touch.distance = -nearest.distance
+        touch.normal = -nearest.normal
+        facing = -facing
+    if facing < node.cone or touch.distance < -MAX_DEPTH:
+        touch.distance = FAR
+    return touch
+
+
+@wp.func
+def collide_particles(
+    model: ModelArrays, worlds: WorldArrays, world: int, owner: int, target: int, reach: float, first: int, end: int
+) -> int:
+    """Appends the particles of `owner` within `reach` of `target` to a pair's contacts. Returns their new end."""
+    contacts = worlds.contacts[world]
+    shape = model.shapes[target]
+    source = worlds.movers[world, owner]
+    frame = worlds.movers[world, target]
+    axes = wp.quat_to_matrix(wp.quat_inverse(frame.rotation) * source.rotation)
+    origin = wp.quat_rotate_inv(frame.rotation, source.position - frame.position)
+    count = int(end)
+    index = int(model.shapes[owner].first_node)
+    end_node = model.shapes[owner].end_node
+    while index < end_node:
+        particle = index
+        node = model.nodes[particle]
+        point = axes * node.position + origin
+        limit = node.radius + wp.max(reach, MAX_DEPTH)
+        is_leaf = node.skip == particle + 1
+        nearest = Nearest()
+        nearest.distance = FAR
+        if target == model.ground:
+            # No edge comes closer to a plane than its ends do.
+            if not (is_leaf and node.radius > 0.0):
+                nearest = Nearest(point[2], wp.vec3(0.0, 0.0, 1.0), point)
+        elif distance_to_box(point, shape.lower, shape.upper) < node.radius + reach:
+            nearest = nearest_surface(shape.mesh, point, limit)
+        index = node.skip
+        if nearest.distance < node.radius + reach:
+            index = particle + 1
+            if is_leaf:
+                if target != model.ground:
+                    if node.radius > 0.0:
+                        nearest = nearest_along_edge(shape.mesh, nearest, axes * node.half_edge, limit)
+                    nearest = touch_of(node, axes * node.normal, nearest, shape.two_sided)
+                if nearest.distance < reach:
+                    if count == contacts.shape[0]:
+                        count = thin_out(contacts, first, count)
+                    if count == contacts.shape[0]:
+                        worlds.health[world] = TOO_MANY_CONTACTS
+                        return count
+                    arm = wp.quat_rotate(frame.rotation, nearest.point)
+                    owner_arm = arm + (frame.position - source.position)
+                    contact = Contact()
+                    contact.body = wp.min(owner, target)
+                    contact.other = wp.max(owner, target)
+                    contact.particle = particle
+                    contact.gap = nearest.distance
+                    contact.normal = wp.quat_rotate(frame.rotation, nearest.normal) * wp.sign(float(target - owner))
+                    contact.body_arm = wp.where(owner < target, owner_arm, arm)
+                    contact.other_arm = wp.where(owner < target, arm, owner_arm)
+                    contacts[count] = contact
+                    count += 1
+    return count
+
+
+@wp.func
+def find_contacts(model: ModelArrays, worlds: WorldArrays, world: int, reach: float) -> int:
+    """Fills `contacts` with all that are closer than `reach`, and returns their number."""
+    contacts = worlds.contacts[world]
+    count = int(0)
+    for body in range(model.body_count):
+        for other in range(body + 1, model.ground + 1):
+            if may_touch(model, worlds, world, body, other, reach):
+                first = count
+                for side in range(wp.where(other == model.ground, 1, 2)):
+                    owner = wp.where(side == 0, body, other)
+                    count = collide_particles(model, worlds, world, owner, body + other - owner, reach, first, count)
+                if count > first:
+                    recall_forces(contacts, first, count, worlds.remembered[world], worlds.remembered_count[world])
+                    count = thin_out(contacts, first, count)
+    return count
+
+
+@wp.func
+def end_of_pair(contacts: wp.array[Contact], first: int, count: int) -> int:
+    end = int(first + 1)
+    while end < count and contacts[end].body == contacts[first].body and contacts[end].other == contacts[first].other:
+        end += 1
+    return end

@@ -1,0 +1,174 @@
+"""Solves the contacts of one substep: velocities by projected Gauss-Seidel, then overlaps by a move alone.
+
+Each contact is a very stiff spring, which shares the load over a face as an elastic body would; friction then acts
+in the right places. A spring counts only as much overlap as its last load explains, so no other overlap stores energy.
+"""
+
+import warp as wp
+
+from realissim.physics.layout_kernels import Contact, ModelArrays, Mover, WorldArrays
+
+wp.set_module_options({"enable_backward": False})
+
+SOFTNESS = wp.constant(0.1)  # under its weight, a body on one contact sinks by this times g h^2
+MAX_SWEEPS = wp.constant(30)
+SETTLED_SPEED = wp.constant(1.0e-5)  # m/s; a sweep that changes no contact by more is the last
+LINK_SQUEEZE = wp.constant(0.001)  # m; a link that presses further slips in, since nothing else would stop it
+EASING_SPEED = wp.constant(0.01)  # m/s
+GROUND_EASING_SPEED = wp.constant(0.2)  # m/s
+EASING_SLOP = wp.constant(2.0e-5)  # m of overlap that are left alone
+EASING_SWEEPS = wp.constant(8)
+
+
+@wp.struct
+class Row:
+    """What the sweeps need of a contact. Impulses are in N s."""
+
+    normal_mass: float  # kg
+    tangent_mass: float  # kg
+    softness: float  # 1/kg
+    closing_speed: float  # m/s that the gap allows
+    friction: float
+    max_push: float
+    push: float
+    drag: wp.vec3
+    easing: float  # kg m
+
+
+@wp.func
+def mobility(a: Mover, b: Mover, contact: Contact, u: wp.vec3, v: wp.vec3) -> float:
+    """The contact's speed along `u` after a unit impulse along `v`."""
+    return (
+        (a.inverse_mass + b.inverse_mass) * wp.dot(u, v)
+        + wp.dot(wp.cross(contact.body_arm, u), a.inverse_inertia * wp.cross(contact.body_arm, v))
+        + wp.dot(wp.cross(contact.other_arm, u), b.inverse_inertia * wp.cross(contact.other_arm, v))
+    )
+
+
+@wp.func
+def apply_impulse(movers: wp.array[Mover], index: int, arm: wp.vec3, impulse: wp.vec3) -> None:
+    mover = movers[index]
+    if mover.inverse_mass > 0.0:
+        movers[index].velocity = mover.velocity + impulse * mover.inverse_mass
+        movers[index].spin = mover.spin + mover.inverse_inertia * wp.cross(arm, impulse)
+
+
+@wp.func
+def apply_move(movers: wp.array[Mover], index: int, arm: wp.vec3, move: wp.vec3) -> None:
+    mover = movers[index]
+    movers[index].shift = mover.shift + move * mover.inverse_mass
+    movers[index].turn = mover.turn + mover.inverse_inertia * wp.cross(arm, move)
+
+
+@wp.func
+def prepare_row(model: ModelArrays, movers: wp.array[Mover], world: int, contact: Contact, h: float) -> Row:
+    a = movers[contact.body]
+    b = movers[contact.other]
+    normal = contact.normal
+    row = Row()
+    row.softness = SOFTNESS * (a.inverse_mass + b.inverse_mass)
+    row.normal_mass = 1.0 / (mobility(a, b, contact, normal, normal) + row.softness)
+    # One mass for both tangents, from the more mobile direction: only then does friction oppose the slip exactly.
+    u = wp.normalize(
+        wp.cross(normal, wp.where(wp.abs(normal[0]) < 0.7, wp.vec3(1.0, 0.0, 0.0), wp.vec3(0.0, 1.0, 0.0)))
+    )
+    v = wp.cross(normal, u)
+    uu = mobility(a, b, contact, u, u)
+    vv = mobility(a, b, contact, v, v)
+    row.tangent_mass = 1.0 / (0.5 * (uu + vv) + wp.length(wp.vec2(0.5 * (uu - vv), mobility(a, b, contact, u, v))))
+
+    row.max_push = 1.0e30
+    row.friction = model.friction[world, contact.body]
+    if contact.other >= model.body_count and contact.other < model.first_fixture:
+        row.friction = model.friction[world, contact.other]
+        heaviest = float(0.0)  # a light body must be able to pass the push on
+        for body in range(model.body_count):
+            heaviest = wp.max(heaviest, model.mass[world, body])
+        row.max_push = LINK_SQUEEZE * heaviest / (SOFTNESS * h)
+    elif contact.other != model.ground:
+        row.friction = wp.sqrt(row.friction * model.friction[world, contact.other])
+
+    row.push = wp.min(contact.load * h, row.max_push)
+    row.drag = (contact.traction - normal * wp.dot(normal, contact.traction)) * h
+    row.closing_speed = wp.max(contact.gap / h, -row.softness * row.push)
+    return row
+
+
+@wp.func
+def sweep(movers: wp.array[Mover], contacts: wp.array[Contact], rows: wp.array[Row], count: int) -> float:
+    """One pass over the contacts. Returns the square of the largest change in a contact's velocity."""
+    change = float(0.0)
+    for index in range(count):
+        contact = contacts[index]
+        row = rows[index]
+        a = movers[contact.body]
+        b = movers[contact.other]
+        velocity = a.velocity + wp.cross(a.spin, contact.body_arm) - b.velocity - wp.cross(b.spin, contact.other_arm)
+        parting = wp.dot(velocity, contact.normal)
+        push = row.push - (parting + row.closing_speed + row.softness * row.push) * row.normal_mass
+        if push > 0.0 or row.push > 0.0:
+            push = wp.clamp(push, 0.0, row.max_push)
+            drag = row.drag - (velocity - contact.normal * parting) * row.tangent_mass
+            limit = row.friction * push
+            if wp.length_sq(drag) > limit * limit:
+                drag *= limit / wp.length(drag)
+            impulse = contact.normal * (push - row.push) + drag - row.drag
+            rows[index].push = push
+            rows[index].drag = drag
+            apply_impulse(movers, contact.body, contact.body_arm, impulse)
+            apply_impulse(movers, contact.other, contact.other_arm, -impulse)
+            change = wp.max(change, wp.length_sq(impulse * (a.inverse_mass + b.inverse_mass)))
+    return change
+
+
+@wp.func
+def solve_velocities(
+    model: ModelArrays, worlds: WorldArrays, world: int, rows: wp.array[Row], count: int, h: float
+) -> None:
+    """Starts from the forces of the last substep, so that a body at rest has nothing left to solve and cannot creep."""
+    movers = worlds.movers[world]
+    contacts = worlds.contacts[world]
+    for index in range(count):
+        contact = contacts[index]
+        row = prepare_row(model, movers, world, contact, h)
+        rows[index] = row
+        impulse = contact.normal * row.push + row.drag
+        apply_impulse(movers, contact.body, contact.body_arm, impulse)
+        apply_impulse(movers, contact.other, contact.other_arm, -impulse)
+    for _ in range(MAX_SWEEPS):
+        if sweep(movers, contacts, rows, count) < SETTLED_SPEED * SETTLED_SPEED:
+            break
+    for index in range(count):
+        contact = contacts[index]
+        contact.load = rows[index].push / h
+        contact.traction = rows[index].drag / h
+        worlds.remembered[world, index] = contact
+    worlds.remembered_count[world] = count
+
+
+@wp.func
+def ease_overlaps(
+    model: ModelArrays, worlds: WorldArrays, world: int, rows: wp.array[Row], count: int, h: float
+) -> None:
+    """Sets each body's `shift` and `turn`, which take it a little out of the overlaps that no load explains."""
+    movers = worlds.movers[world]
+    contacts = worlds.contacts[world]
+    for _ in range(EASING_SWEEPS):
+        moved = bool(False)
+        for index in range(count):
+            contact = contacts[index]
+            row = rows[index]
+            a = movers[contact.body]
+            b = movers[contact.other]
+            unexplained = row.closing_speed * h - contact.gap - EASING_SLOP
+            speed = wp.where(contact.other == model.ground, GROUND_EASING_SPEED, EASING_SPEED)
+            wanted = wp.clamp(unexplained, 0.0, speed * h) - wp.max(contact.gap, 0.0)
+            move = a.shift + wp.cross(a.turn, contact.body_arm) - b.shift - wp.cross(b.turn, contact.other_arm)
+            easing = wp.max(row.easing + (wanted - wp.dot(move, contact.normal)) * row.normal_mass, 0.0)
+            if easing != row.easing:
+                moved = True
+                rows[index].easing = easing
+                apply_move(movers, contact.body, contact.body_arm, contact.normal * (easing - row.easing))
+                apply_move(movers, contact.other, contact.other_arm, contact.normal * (row.easing - easing))
+        if not moved:
+            break

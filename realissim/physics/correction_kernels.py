@@ -1,0 +1,197 @@
+"""Applies visual forces: the displacements nearest to the seen ones, in the cameras' metric, that contacts allow.
+
+The bodies walk towards the solution a few millimetres at a time, since a contact's plane is right only near where it
+was found. Forces here are gradients of the cost 1/2 (x - d)^T K (x - d), in 1/m.
+"""
+
+import warp as wp
+
+from realissim.physics.collision_kernels import FAR, end_of_pair, find_contacts
+from realissim.physics.layout_kernels import Contact, ModelArrays, WorldArrays, load_movers, store_body, turned
+
+wp.set_module_options({"enable_backward": False})
+
+# A pair holds a body back by at most this times sigma^2: 0.25 mm at a sigma of 0.5 mm, and 25 mm at 5 mm.
+MAX_PAIR_FORCE = wp.constant(1000.0)
+STRIDE = wp.constant(0.004)  # m
+LAST_STRIDE = wp.constant(0.0015)  # m; over so short a move the contact planes hold
+MAX_STRIDES = wp.constant(40)
+MAX_ROUNDS = wp.constant(100)
+SLOP = wp.constant(2.0e-6)  # m
+GROUND_SAG = wp.constant(1.0e-4)  # m that a body's own weight may have pressed it into the ground
+
+
+@wp.struct
+class Pull:
+    """The spring on one body, and the progress of the solve."""
+
+    compliance: wp.spatial_matrix  # the inverse of K
+    target: wp.spatial_vector  # d
+    twist_change: wp.spatial_vector
+    applied: wp.spatial_vector  # how far the body has walked
+    ahead: wp.spatial_vector  # from there to the solution under the present contacts
+
+
+@wp.struct
+class Jacobian:
+    """A gap's derivatives by the displacements of its two shapes."""
+
+    body: wp.spatial_vector
+    other: wp.spatial_vector
+
+
+@wp.func
+def jacobian_of(contact: Contact) -> Jacobian:
+    normal = contact.normal
+    return Jacobian(
+        wp.spatial_vector(normal, wp.cross(contact.body_arm, normal)),
+        -wp.spatial_vector(normal, wp.cross(contact.other_arm, normal)),
+    )
+
+
+@wp.func
+def relax(pulls: wp.array[Pull], contact: Contact, jacobian: Jacobian, gap: float, least: float, most: float) -> float:
+    """Adds the force, within bounds, that brings `gap` plus the move along `jacobian` to zero, and returns it."""
+    body_move = pulls[contact.body].compliance * jacobian.body
+    other_move = wp.spatial_vector()
+    error = gap + wp.dot(jacobian.body, pulls[contact.body].ahead)
+    if contact.other < pulls.shape[0]:
+        other_move = pulls[contact.other].compliance * jacobian.other
+        error += wp.dot(jacobian.other, pulls[contact.other].ahead)
+    compliance = wp.dot(jacobian.body, body_move) + wp.dot(jacobian.other, other_move)
+    force = wp.clamp(-error / (compliance + 1.0e-20), least, most)
+    pulls[contact.body].ahead = pulls[contact.body].ahead + body_move * force
+    if contact.other < pulls.shape[0]:
+        pulls[contact.other].ahead = pulls[contact.other].ahead + other_move * force
+    return force
+
+
+@wp.func
+def improve_pair(pulls: wp.array[Pull], contacts: wp.array[Contact], first: int, end: int, budget: float) -> bool:
+    """Moves force to the pair's deepest contact from its most open loaded one. False if the pair is already solved."""
+    body_ahead = pulls[contacts[first].body].ahead
+    other_ahead = wp.spatial_vector()
+    if contacts[first].other < pulls.shape[0]:
+        other_ahead = pulls[contacts[first].other].ahead
+    deepest = int(first)
+    loosest = int(first)
+    least_gap = float(FAR)
+    most_gap = float(-FAR)
+    spare = float(budget)
+    for index in range(first, end):
+        contact = contacts[index]
+        jacobian = jacobian_of(contact)
+        gap = contact.gap + wp.dot(jacobian.body, body_ahead) + wp.dot(jacobian.other, other_ahead)
+        spare -= contact.load
+        if gap < least_gap:
+            deepest = index
+            least_gap = gap
+        if contact.load > 0.0 and gap > most_gap:
+            loosest = index
+            most_gap = gap
+
+    deep = contacts[deepest]
+    loose = contacts[loosest]
+    deep_row = jacobian_of(deep)
+    loose_row = jacobian_of(loose)
+    if most_gap - least_gap > wp.max(SLOP, 0.5 * wp.max(most_gap, wp.where(spare > 1.0e-3, -least_gap, 0.0))):
+        # An exchange keeps the total, so it works at the cap, and it is well conditioned where K is not.
+        exchange = Jacobian(deep_row.body - loose_row.body, deep_row.other - loose_row.other)
+        force = relax(pulls, deep, exchange, deep.gap - loose.gap, 0.0, loose.load)
+        contacts[deepest].load = deep.load + force
+        contacts[loosest].load = loose.load - force
+    elif most_gap > SLOP:
+        contacts[loosest].load = loose.load + relax(pulls, loose, loose_row, loose.gap, -loose.load, 0.0)
+    elif least_gap < -SLOP and spare > 1.0e-3:
+        contacts[deepest].load = deep.load + relax(pulls, deep, deep_row, deep.gap, 0.0, spare)
+    else:
+        return False
+    return True
+
+
+@wp.func
+def forgive_overlaps(
+    model: ModelArrays, contacts: wp.array[Contact], count: int, forgiven: wp.array2d[float], at_start: bool
+) -> None:
+    """An overlap from before the correction may stay, but not deepen: easing it out is the step's work."""
+    if at_start:
+        for body in range(model.body_count):
+            for other in range(model.ground + 1):
+                forgiven[body, other] = 0.0
+        for index in range(count):
+            contact = contacts[index]
+            depth = wp.min(-contact.gap, wp.where(contact.other == model.ground, GROUND_SAG, FAR))
+            forgiven[contact.body, contact.other] = wp.max(forgiven[contact.body, contact.other], depth)
+    for index in range(count):
+        contact = contacts[index]
+        contacts[index].gap = contact.gap + forgiven[contact.body, contact.other]
+        contacts[index].load = 0.0
+
+
+@wp.func
+def solve_ahead(model: ModelArrays, pulls: wp.array[Pull], contacts: wp.array[Contact], count: int) -> None:
+    for body in range(model.body_count):
+        pulls[body].ahead = pulls[body].target - pulls[body].applied
+    for attempt in range(2 * MAX_ROUNDS):
+        improved = bool(False)
+        first = int(0)
+        while first < count:
+            end = end_of_pair(contacts, first, count)
+            on_ground = contacts[first].other == model.ground
+            # If the pairs cannot agree in time, the ground has the last word.
+            if on_ground or attempt < MAX_ROUNDS:
+                if improve_pair(pulls, contacts, first, end, wp.where(on_ground, 1.0e30, MAX_PAIR_FORCE)):
+                    improved = True
+            first = end
+        if not improved:
+            break
+
+
+@wp.func
+def farthest_ahead(model: ModelArrays, pulls: wp.array[Pull]) -> float:
+    """A bound on how far any point still has to go."""
+    farthest = float(0.0)
+    for body in range(model.body_count):
+        ahead = pulls[body].ahead
+        sweep = wp.length(wp.spatial_bottom(ahead)) * model.shapes[body].radius
+        farthest = wp.max(farthest, wp.length(wp.spatial_top(ahead)) + sweep)
+    return farthest
+
+
+@wp.kernel
+def correct_worlds(
+    model: ModelArrays, worlds: WorldArrays, all_pulls: wp.array2d[Pull], forgiven: wp.array3d[float]
+) -> None:
+    world = wp.tid()
+    pulls = all_pulls[world]
+    contacts = worlds.contacts[world]
+    load_movers(model, worlds, world)
+    for body in range(model.body_count):
+        if worlds.active[world, body] == 0:
+            pulls[body].target = wp.spatial_vector()
+        pulls[body].applied = wp.spatial_vector()
+        pulls[body].ahead = pulls[body].target
+    distance = float(farthest_ahead(model, pulls))
+    longest = wp.max(STRIDE, 2.0 * distance / float(MAX_STRIDES))
+
+    for number in range(MAX_STRIDES):
+        stride = wp.min(1.2 * distance + 2.0e-4, longest)
+        count = find_contacts(model, worlds, world, wp.where(model.body_count > 1, 2.0, 1.0) * stride)
+        forgive_overlaps(model, contacts, count, forgiven[world], number == 0)
+        solve_ahead(model, pulls, contacts, count)
+        distance = farthest_ahead(model, pulls)
+        fraction = stride / wp.max(distance, stride)
+        for body in range(model.body_count):
+            applied = pulls[body].applied + pulls[body].ahead * fraction
+            pulls[body].applied = applied
+            start = worlds.poses[world, body]
+            center = wp.transform_point(start, model.shapes[body].center)
+            worlds.movers[world, body].position = center + wp.spatial_top(applied)
+            worlds.movers[world, body].rotation = turned(wp.transform_get_rotation(start), wp.spatial_bottom(applied))
+        if distance <= wp.min(stride, LAST_STRIDE):
+            break
+        distance *= 1.0 - fraction
+
+    for body in range(model.body_count):
+        if worlds.active[world, body] != 0:
+            store_body(model, worlds, world, body, worlds.twists[world, body] + pulls[body].twist_change)

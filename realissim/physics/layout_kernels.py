@@ -1,0 +1,129 @@
+"""The device data of the physics, and how a world is read from it and written back.
+
+A *shape* is anything that touches. The S shapes are ordered bodies, links, fixtures, and last the ground.
+"""
+
+import warp as wp
+
+wp.set_module_options({"enable_backward": False})
+
+# What a kernel reports about a world.
+HEALTHY = wp.constant(0)
+NOT_FINITE = wp.constant(1)
+TOO_MANY_CONTACTS = wp.constant(2)
+
+
+@wp.struct
+class Shape:
+    """Geometry, shared by all worlds, in the shape's own axes with its `center` as the origin."""
+
+    mesh: wp.uint64
+    center: wp.vec3  # m, in the owner's frame: a body's centre of mass, otherwise the middle of the bounds
+    lower: wp.vec3  # m, bounds
+    upper: wp.vec3
+    radius: float  # m, of the bounding sphere
+    first_node: int
+    end_node: int  # equal to `first_node` for a shape without a surface
+    two_sided: int  # an open fixture, whose faces may have no inside
+    gyration: wp.mat33  # m^2, inertia over mass
+    inverse_gyration: wp.mat33
+
+
+@wp.struct
+class Node:
+    """A bounding sphere over contact particles or, if `skip` is the next node, a particle."""
+
+    position: wp.vec3  # m
+    radius: float  # m
+    skip: int  # the first node that is not below this one
+    normal: wp.vec3
+    cone: float  # cosine of the widest angle from the normal at which the particle touches
+    half_edge: wp.vec3  # m
+
+
+@wp.struct
+class Mover:
+    """A shape while a kernel runs, in world axes. Only bodies have an inverse mass."""
+
+    position: wp.vec3  # m, of the shape's centre
+    rotation: wp.quat
+    velocity: wp.vec3  # m/s
+    spin: wp.vec3  # rad/s
+    inverse_mass: float
+    inverse_inertia: wp.mat33
+    shift: wp.vec3  # m, a move that leaves no velocity behind
+    turn: wp.vec3  # rad, likewise
+
+
+@wp.struct
+class Contact:
+    """In world axes. Contacts are ordered by `body`, `other` and `particle`, which also identify one over time."""
+
+    body: int
+    other: int  # a shape after `body`
+    particle: int  # a node of either
+    normal: wp.vec3  # the way that `body` is pushed
+    body_arm: wp.vec3  # m, from the centres to the point of contact
+    other_arm: wp.vec3
+    gap: float  # m; negative in an overlap
+    load: float  # N on `body` along the normal
+    traction: wp.vec3  # N on `body` across it
+
+
+@wp.struct
+class ModelArrays:
+    body_count: int
+    first_fixture: int
+    ground: int
+    shapes: wp.array[Shape]  # [S]
+    nodes: wp.array[Node]
+    mass: wp.array2d[float]  # [W, B] kg
+    friction: wp.array2d[float]  # [W, S]
+
+
+@wp.struct
+class WorldArrays:
+    poses: wp.array2d[wp.transform]  # [W, S] of the owners' frames
+    twists: wp.array2d[wp.spatial_vector]  # [W, B] linear, then angular
+    active: wp.array2d[wp.uint8]  # [W, S]
+    health: wp.array[int]  # [W]
+    movers: wp.array2d[Mover]  # [W, S]
+    contacts: wp.array2d[Contact]  # [W, C] the ones last found
+    remembered: wp.array2d[Contact]  # [W, C] those of the last substep, with their forces
+    remembered_count: wp.array[int]  # [W]
+
+
+@wp.func
+def turned(rotation: wp.quat, rotvec: wp.vec3) -> wp.quat:
+    angle = wp.length(rotvec) + 1.0e-12
+    return wp.normalize(wp.quat(rotvec * (wp.sin(0.5 * angle) / angle), wp.cos(0.5 * angle)) * rotation)
+
+
+@wp.func
+def in_world_axes(tensor: wp.mat33, rotation: wp.quat) -> wp.mat33:
+    axes = wp.quat_to_matrix(rotation)
+    return axes * tensor * wp.transpose(axes)
+
+
+@wp.func
+def load_movers(model: ModelArrays, worlds: WorldArrays, world: int) -> None:
+    """Every shape at its pose, at rest and without mass."""
+    for index in range(model.ground + 1):
+        pose = worlds.poses[world, index]
+        mover = Mover()
+        mover.position = wp.transform_point(pose, model.shapes[index].center)
+        mover.rotation = wp.transform_get_rotation(pose)
+        worlds.movers[world, index] = mover
+    worlds.health[world] = HEALTHY
+
+
+@wp.func
+def store_body(model: ModelArrays, worlds: WorldArrays, world: int, body: int, twist: wp.spatial_vector) -> None:
+    """Writes a body back, unless that would hand on a NaN."""
+    mover = worlds.movers[world, body]
+    origin = mover.position - wp.quat_rotate(mover.rotation, model.shapes[body].center)
+    if wp.isfinite(wp.length_sq(origin) + wp.length_sq(twist)):
+        worlds.poses[world, body] = wp.transform(origin, mover.rotation)
+        worlds.twists[world, body] = twist
+    else:
+        worlds.health[world] = NOT_FINITE

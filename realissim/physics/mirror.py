@@ -1,0 +1,25 @@
+"""An array that both kernels and NumPy use."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import warp as wp
+
+
+class Mirror:
+    """A device array and its view on the host. On the CPU they are the same memory, and nothing is copied."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: Any, device: str) -> None:
+        self.array = wp.zeros(shape, dtype=dtype, device=device)
+        self._staging = self.array if self.array.device.is_cpu else wp.zeros(shape, dtype=dtype, device="cpu")
+        self.host = self._staging.numpy()
+
+    def upload(self) -> None:
+        if self._staging is not self.array and self.host.size:
+            wp.copy(self.array, self._staging)
+
+    def download(self) -> None:
+        if self._staging is not self.array and self.host.size:
+            wp.copy(self._staging, self.array)
+            wp.synchronize_device(self.array.device)

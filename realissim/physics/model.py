@@ -1,0 +1,110 @@
+"""`Model`: a scene as device arrays. Geometry is shared by the worlds; mass and friction are each world's own."""
+
+from __future__ import annotations
+
+import numpy as np
+import warp as wp
+from numpy.typing import ArrayLike
+
+from realissim.physics.contact_particles import CONE_SLACK, contact_particles, particle_tree, welded
+from realissim.physics.layout_kernels import ModelArrays, Node, Shape
+from realissim.physics.mirror import Mirror
+from realissim.physics.particle_skin import contact_surface
+from realissim.scene.description import Scene
+from realissim.scene.shapes import Surface
+
+WIDEST_CONE = np.radians(85)
+
+
+class Model:
+    def __init__(self, scene: Scene, worlds: int = 1, device: str = "cpu") -> None:
+        if worlds < 1:
+            raise ValueError(f"worlds must be at least 1, not {worlds}")
+        body_count, link_count = len(scene.bodies), len(scene.links)
+        self.bodies = slice(0, body_count)
+        self.links = slice(body_count, body_count + link_count)
+        self.fixtures = slice(self.links.stop, self.links.stop + len(scene.fixtures))
+        self.shape_count = self.fixtures.stop + 1  # the ground is last
+        self.gyration = np.array([body.inertia / body.mass for body in scene.bodies]).reshape(-1, 3, 3)  # m^2, in O
+
+        self._meshes: list[wp.Mesh] = []  # kernels hold only their ids
+        self._mass = Mirror((worlds, body_count), float, device)
+        self._friction = Mirror((worlds, self.shape_count), float, device)
+        self._friction.host[:, self.links] = [robot.friction for robot in scene.robots for _ in robot.links]
+        self._friction.host[:, self.fixtures] = [fixture.friction for fixture in scene.fixtures]
+        self.set_parameters(
+            mass=[body.mass for body in scene.bodies], friction=[body.friction for body in scene.bodies]
+        )
+
+        self.arrays = ModelArrays()
+        self.arrays.body_count = body_count
+        self.arrays.first_fixture = self.fixtures.start
+        self.arrays.ground = self.fixtures.stop
+        self.arrays.shapes, self.arrays.nodes = self._geometry(scene, device)
+        self.arrays.mass, self.arrays.friction = self._mass.array, self._friction.array
+
+    @property
+    def mass(self) -> np.ndarray:
+        """[W, B] kg; a copy."""
+        return self._mass.host.astype(float)
+
+    @property
+    def friction(self) -> np.ndarray:
+        """[W, B] of each body against the ground; a copy."""
+        return self._friction.host[:, self.bodies].astype(float)
+
+    def set_parameters(self, *, mass: ArrayLike | None = None, friction: ArrayLike | None = None) -> None:
+        """Takes values that broadcast to [W, B]. Inertia scales with mass."""
+        mass = self.mass if mass is None else np.asarray(mass, float)
+        friction = self.friction if friction is None else np.asarray(friction, float)
+        if not (np.isfinite(mass) & (mass > 0)).all():
+            raise ValueError("every mass must be finite and positive")
+        if not (np.isfinite(friction) & (friction >= 0)).all():
+            raise ValueError("every friction must be finite and not negative")
+        self._mass.host[:], self._friction.host[:, self.bodies] = mass, friction
+        self._mass.upload()
+        self._friction.upload()
+
+    def _geometry(self, scene: Scene, device: str) -> tuple[wp.array, wp.array]:
+        surfaces: list[Surface | None] = [contact_surface(body) for body in scene.bodies]
+        surfaces += [link.surface for link in scene.links]
+        surfaces += [contact_surface(fixture) for fixture in scene.fixtures]
+        shapes = np.zeros(self.shape_count, Shape.numpy_dtype())
+        shapes["gyration"][self.bodies] = self.gyration
+        shapes["inverse_gyration"][self.bodies] = np.linalg.inv(self.gyration)
+        nodes, node_count = [np.zeros(0, Node.numpy_dtype())], 0
+        for index, given in enumerate(surfaces):
+            if given is None or not len(given.faces):
+                continue
+            surface, shape = welded(given), shapes[index]
+            middle = (surface.vertices.min(0) + surface.vertices.max(0)) / 2
+            shape["center"] = center = scene.bodies[index].center_of_mass if index < self.bodies.stop else middle
+            vertices = surface.vertices - center
+            mesh = wp.Mesh(wp.array(vertices, wp.vec3, device=device), wp.array(surface.faces.ravel(), device=device))
+            self._meshes.append(mesh)
+            shape["mesh"] = mesh.id
+            shape["lower"], shape["upper"] = vertices.min(0), vertices.max(0)
+            shape["radius"] = np.linalg.norm(vertices, axis=1).max()
+            shape["two_sided"] = index >= self.fixtures.start and _is_open(surface)
+            nodes.append(_nodes(Surface(vertices, surface.faces), node_count))
+            shape["first_node"], shape["end_node"] = node_count, node_count + len(nodes[-1])
+            node_count += len(nodes[-1])
+        # Concatenating would repack the fields, and the kernels need Warp's layout.
+        packed = np.concatenate(nodes).astype(Node.numpy_dtype())
+        return wp.array(shapes, Shape, device=device), wp.array(packed, Node, device=device)
+
+
+def _nodes(surface: Surface, first: int) -> np.ndarray:
+    tree = particle_tree(contact_particles(surface))
+    nodes = np.zeros(len(tree.radii), Node.numpy_dtype())
+    nodes["position"], nodes["radius"], nodes["skip"] = tree.centers, tree.radii, tree.skips + first
+    nodes["normal"], nodes["half_edge"] = tree.particles.normals, tree.particles.half_edges
+    nodes["cone"] = np.cos(np.minimum(tree.particles.cones + CONE_SLACK, WIDEST_CONE))
+    return nodes
+
+
+def _is_open(surface: Surface) -> bool:
+    """Whether some edge has a face on one side only."""
+    starts, ends = surface.faces.astype(np.int64), np.roll(surface.faces, 1, 1).astype(np.int64)
+    count = len(surface.vertices)
+    return not np.isin(starts * count + ends, ends * count + starts).all()

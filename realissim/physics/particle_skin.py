@@ -1,0 +1,63 @@
+"""A surface for an object that has only particles."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from realissim.physics.hull import hull_sides
+from realissim.scene.description import SceneObject
+from realissim.scene.shapes import Particles, Surface
+
+MAX_CELLS = 64  # along the longest side
+FLAT_SIDE_SHARE = 0.04  # a side with this much of the hull's area is a flat face under its lumps
+
+
+def contact_surface(item: SceneObject) -> Surface:
+    return item.surface if item.surface is not None else particle_skin(item.particles)
+
+
+@lru_cache(maxsize=16)
+def particle_skin(particles: Particles) -> Surface:
+    """Wraps the spheres, bridging the dents between them, and planes the large sides so that they do not rock."""
+    centers, radii = np.asarray(particles.positions, float), np.asarray(particles.radii, float)
+    radius = float(np.median(radii))
+    cell = max(0.7 * radius, float(np.ptp(centers, axis=0).max()) / MAX_CELLS)
+    bridge = max(1.5 * radius, 2 * cell)
+    border = radii.max() + bridge + 2 * cell
+    origin = centers.min(0) - border
+    shape = np.ceil((centers.max(0) + border - origin) / cell).astype(int) + 1
+    nodes = origin + cell * np.moveaxis(np.indices(tuple(shape)), 0, -1)
+
+    # A closing: what a ball of radius `bridge` cannot reach from outside is solid.
+    distances, nearest = KDTree(centers).query(nodes, distance_upper_bound=border)
+    clearance = np.minimum(distances, border) - np.append(radii, radii.max())[nearest]
+    unreachable = ndimage.binary_fill_holes(clearance < bridge)
+    steps, ball = ndimage.distance_transform_edt(unreachable, return_indices=True)
+    vertices, faces = _zero_surface(clearance[tuple(ball)] - cell * steps)
+    vertices = origin + cell * vertices
+
+    for side in hull_sides(centers if len(centers) > 3 else vertices)[::-1]:
+        if side.area_share > FLAT_SIDE_SHARE:
+            heights = vertices @ side.normal - (centers @ side.normal + radii).max()
+            vertices -= np.where(heights > -0.6 * radius, heights, 0)[:, None] * side.normal
+    return Surface(vertices, faces)
+
+
+def _zero_surface(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Surface nets: a vertex in each cell that the surface crosses, a quad around each crossed grid edge."""
+    quads, crossings = [], []
+    for axis in range(3):
+        along, u, v = np.roll(np.eye(3, dtype=int), -axis, 0)
+        start = np.argwhere(np.diff(field < 0, axis=axis))
+        before, after = field[tuple(start.T)], field[tuple((start + along).T)]
+        crossings.append(start + (before / (before - after))[:, None] * along)
+        cells = np.ravel_multi_index(tuple((start[:, None] - [u + v, v, 0 * u, u]).T), field.shape).T
+        quads.append(np.where(before[:, None] < 0, cells, cells[:, ::-1]))
+    corners = np.unique(np.concatenate(quads).ravel(), return_inverse=True)[1]
+    points = np.repeat(np.concatenate(crossings), 4, 0)
+    vertices = np.stack([np.bincount(corners, axis) for axis in points.T], 1) / np.bincount(corners)[:, None]
+    return vertices, corners.reshape(-1, 4)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3).astype(np.int32)
