@@ -60,7 +60,9 @@ class BagWriter:
             self._connections[item.topic] = self._writer.add_connection(
                 item.topic, item.type, typestore=store, offered_qos_profiles=[_LATCHED] if latched else []
             )
-        self._writer.write(self._connections[item.topic], item.received_ns, store.serialize_cdr(item.message, item.type))
+        self._writer.write(
+            self._connections[item.topic], item.received_ns, store.serialize_cdr(item.message, item.type)
+        )
 
     def image(
         self,
@@ -96,7 +98,9 @@ class BagWriter:
     def joint_states(
         self, topic: str, stamp_ns: int, names: Sequence[str], positions: ArrayLike, received_ns: int | None = None
     ) -> None:
-        self._write(topic, messages.JOINT_STATE, stamp_ns, received_ns, messages.joint_state(stamp_ns, names, positions))
+        self._write(
+            topic, messages.JOINT_STATE, stamp_ns, received_ns, messages.joint_state(stamp_ns, names, positions)
+        )
 
     def transforms(
         self,

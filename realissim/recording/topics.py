@@ -108,7 +108,9 @@ def choose_topics(scene: Scene, path: Path, recorded: Mapping[str, TopicInfo]) -
                 f"{listing(recorded)}"
             )
         chosen.update(item.topic for item in wanted if has(item))
-        warnings += [f"{_missing(scene, path, item, recorded)} Going on without it." for item in wanted if not has(item)]
+        warnings += [
+            f"{_missing(scene, path, item, recorded)} Going on without it." for item in wanted if not has(item)
+        ]
     return chosen, warnings
 
 

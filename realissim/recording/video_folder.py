@@ -61,7 +61,9 @@ class VideoFolder:
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         if self._edges and TF_STATIC in topics:
             yield Message(TF_STATIC, TF_MESSAGE, self.start_ns, messages.transforms(self.start_ns, self._edges))
-        streams = [self._play_video(video) for video in self._videos if {video.image_topic, video.info_topic} & {*topics}]
+        streams = [
+            self._play_video(video) for video in self._videos if {video.image_topic, video.info_topic} & {*topics}
+        ]
         streams += [self._play_joints(joints) for joints in self._joints]
         yield from (item for item in heapq.merge(*streams, key=lambda item: item.received_ns) if item.topic in topics)
 
@@ -72,7 +74,9 @@ class VideoFolder:
         index = self.path / "cameras.json"
         with _reading(index) as entries:
             if not self._scene.cameras:
-                raise UserError(f"{self._scene.path or 'The scene'}: cameras: none is named, so nothing of {index} is used.")
+                raise UserError(
+                    f"{self._scene.path or 'The scene'}: cameras: none is named, so nothing of {index} is used."
+                )
             absent = [camera.name for camera in self._scene.cameras if camera.name not in entries]
             notes = [
                 f"{self._scene.path or 'The scene'}: cameras.{name}: {index} has no such camera. "
@@ -82,7 +86,9 @@ class VideoFolder:
             if len(absent) == len(self._scene.cameras):
                 raise UserError(notes[0])
             self.warnings += [f"{note} Going on without this camera." for note in notes]
-            return [self._video(camera, entries[camera.name]) for camera in self._scene.cameras if camera.name in entries]
+            return [
+                self._video(camera, entries[camera.name]) for camera in self._scene.cameras if camera.name in entries
+            ]
 
     def _video(self, camera: Camera, entry: dict[str, Any]) -> _Video:
         path, frame = self.path / entry["video_path"], f"{camera.name}_optical_frame"
@@ -106,7 +112,9 @@ class VideoFolder:
             entry = robots.get(robot.name) or next(iter(robots.values()))
             positions = np.array([state["q"] for state in entry["states"]], float)[:, : len(robot.joint_names)]
             names = robot.joint_names[: positions.shape[1]]
-            return _Joints(absolute(robot.joint_states_topics[0]), names, positions, _nanoseconds(entry["states_timestamps"]))
+            return _Joints(
+                absolute(robot.joint_states_topics[0]), names, positions, _nanoseconds(entry["states_timestamps"])
+            )
 
     def _play_video(self, video: _Video) -> Iterator[Message]:
         # Small frames decode faster on one thread, and tracking needs the other cores.

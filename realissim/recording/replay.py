@@ -1,0 +1,127 @@
+"""Turns a recording into one observation per tick, as the live nodes would have seen it."""
+
+from __future__ import annotations
+
+import math
+import queue
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+
+from realissim.errors import UserError
+from realissim.recording.health import Health
+from realissim.recording.inputs import Inputs
+from realissim.recording.messages import SECOND
+from realissim.recording.source import Recording
+from realissim.recording.timeline import on_twin_clock
+from realissim.scene.description import Scene
+from realissim.scene.observation import Observation
+
+_AHEAD = 8  # observations decoded before they are asked for
+_MAX_PAUSE = 60 * SECOND  # a longer silence of all cameras and robots is skipped
+
+
+class Replay:
+    """Iterate over it once. To stop early, close it or use it as a context manager."""
+
+    def __init__(self, recording: Recording, scene: Scene, rate_hz: float) -> None:
+        if not 0 < rate_hz <= 10_000:
+            raise UserError(f"The rate must be above 0 and at most 10000 Hz, not {rate_hz}.")
+        self.inputs = Inputs(scene)
+        self.expected_ticks = math.ceil((recording.end_ns - recording.start_ns) * rate_hz / 1e9) + 1  # for progress
+        self._recording, self._rate_hz = recording, rate_hz
+        self._now_ns = recording.start_ns
+        self._observations = self._decoded_ahead()
+
+    def __iter__(self) -> Iterator[Observation]:
+        return self._observations
+
+    def __enter__(self) -> Replay:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._observations.close()
+
+    def health(self) -> tuple[Health, ...]:
+        """As of the latest tick decoded, which is the last one once the replay has ended."""
+        return self.inputs.health(self._now_ns)
+
+    def _decoded_ahead(self) -> Generator[Observation, None, None]:
+        ready: queue.Queue[Observation | BaseException | None] = queue.Queue(_AHEAD)
+        stop = threading.Event()
+        thread = threading.Thread(target=_produce, args=(self._ticks(), ready, stop), name="replay", daemon=True)
+        thread.start()
+        try:
+            while isinstance(item := ready.get(), Observation):
+                yield item
+            if item is not None:
+                raise item
+        finally:
+            stop.set()
+            with suppress(queue.Empty):
+                while True:  # makes room for the thread's last item
+                    ready.get_nowait()
+            thread.join()
+
+    def _ticks(self) -> Generator[Observation, None, None]:
+        subscriptions = self.inputs.subscriptions
+        sources = {item.topic for item in subscriptions if item.role in ("image", "joint_states")}
+        recorded = self._recording.messages(self._recording.scene_topics & {item.topic for item in subscriptions})
+        start_ns: int | None = None  # latched topics may have been recorded long before anything moved
+        tick = last_ns = 0
+        skipped = False
+
+        def observe() -> Observation:
+            observation = self.inputs.observe(self._now_ns)
+            return replace(observation, restarted=True) if skipped else observation
+
+        for topic, _, received_ns, message in on_twin_clock(recorded, subscriptions):
+            if topic in sources and start_ns is None:
+                start_ns = last_ns = self._now_ns = received_ns
+            while start_ns is not None and self._now_ns < received_ns and self._now_ns < last_ns + _MAX_PAUSE:
+                yield observe()
+                tick, skipped = tick + 1, False
+                if received_ns - last_ns > _MAX_PAUSE and topic in sources:
+                    break
+                self._now_ns = start_ns + round(tick * 1e9 / self._rate_hz)
+            if topic in sources and start_ns is not None:
+                if received_ns - last_ns > _MAX_PAUSE:
+                    tick, skipped = math.ceil((received_ns - start_ns) * self._rate_hz / 1e9), True
+                    self._now_ns = start_ns + round(tick * 1e9 / self._rate_hz)
+                last_ns = received_ns
+            self.inputs.receive(topic, message, received_ns)
+        if start_ns is not None:
+            yield observe()
+        self._check_something_was_heard()
+
+    def _check_something_was_heard(self) -> None:
+        report = self.health()
+        cameras = [item for item in report if item.kind == "camera"]
+        if cameras and not any(item.used for item in cameras):
+            causes = " ".join(f"{item.name}: {item.message}" for item in cameras)
+            raise UserError(f"No camera gave a usable frame in {self._recording.path}. {causes}")
+
+
+def replay(recording: Recording, scene: Scene, rate_hz: float) -> Replay:
+    """Ticks run from the first message of a camera or robot until the last. Each sees only what had come by then."""
+    return Replay(recording, scene, rate_hz)
+
+
+def _produce(
+    ticks: Generator[Observation, None, None],
+    ready: queue.Queue[Observation | BaseException | None],
+    stop: threading.Event,
+) -> None:
+    try:
+        with closing(ticks):
+            for observation in ticks:
+                ready.put(observation)
+                if stop.is_set():
+                    return
+        ready.put(None)
+    except BaseException as error:
+        ready.put(error)
