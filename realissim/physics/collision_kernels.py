@@ -2,63 +2,12 @@
 
 import warp as wp
 
-from realissim.physics.layout_kernels import TOO_MANY_CONTACTS, Contact, ModelArrays, Node, WorldArrays
+from realissim.physics.distance_kernels import FAR, MAX_DEPTH, nearest_along_edge, recall_nearest
+from realissim.physics.layout_kernels import TOO_MANY_CONTACTS, Contact, ModelArrays, Mover, Nearest, Node, WorldArrays
 
 wp.set_module_options({"enable_backward": False})
 
-MAX_DEPTH = wp.constant(0.012)  # m; deeper inside, the nearest face no longer says which way is out
 PAIR_CONTACTS = wp.constant(48)  # more between two shapes are thinned to this many
-FAR = wp.constant(1.0e6)  # m
-
-
-@wp.struct
-class Nearest:
-    distance: float  # m; negative inside
-    normal: wp.vec3  # out of the surface
-    point: wp.vec3  # the point that was asked about
-
-
-@wp.func
-def nearest_surface(mesh: wp.uint64, point: wp.vec3, limit: float) -> Nearest:
-    nearest = Nearest()
-    nearest.point = point
-    nearest.distance = FAR
-    query = wp.mesh_query_point_sign_normal(mesh, point, limit, 1.0e-4)
-    if query.result:
-        offset = point - wp.mesh_eval_position(mesh, query.face, query.u, query.v)
-        distance = wp.length(offset)
-        nearest.distance = query.sign * distance
-        # So short an offset is mostly rounding error.
-        if distance < 2.0e-6 or wp.min(wp.min(query.u, query.v), 1.0 - query.u - query.v) > 1.0e-5:
-            nearest.normal = wp.mesh_eval_face_normal(mesh, query.face)
-        else:
-            nearest.normal = offset / nearest.distance
-    return nearest
-
-
-@wp.func
-def nearest_along_edge(mesh: wp.uint64, middle: Nearest, half_edge: wp.vec3, limit: float) -> Nearest:
-    """Slides a particle to where its piece of edge comes closest. Nothing is found if that is on another piece."""
-    length = wp.length(half_edge)
-    downhill = half_edge * (-wp.sign(wp.dot(middle.normal, half_edge)) / length)
-    fall = -wp.dot(middle.normal, downhill)
-    if fall < 0.01:
-        return middle
-    end = nearest_surface(mesh, middle.point + downhill * length, limit + length)
-    rise = wp.dot(end.normal, downhill)
-    if rise <= 0.0:
-        beside = middle
-        if fall > 0.1:
-            beside.distance = FAR
-        return beside
-    # Where the two tangents of the distance meet, with the blend of the normals that is square to the edge. Both
-    # are exact against another edge, and close against a cylinder.
-    run = wp.clamp((middle.distance - end.distance + rise * length) / (fall + rise), 0.0, length)
-    lowest = nearest_surface(mesh, middle.point + downhill * run, limit + length)
-    blend = middle.normal * rise + end.normal * fall
-    if wp.length(blend) > 0.2 * (rise + fall):
-        lowest.normal = wp.normalize(blend)
-    return lowest
 
 
 @wp.func
@@ -84,6 +33,15 @@ def may_touch(model: ModelArrays, worlds: WorldArrays, world: int, body: int, ot
         distance_to_box(b_in_a, a.lower, a.upper) < b.radius + reach
         and distance_to_box(a_in_b, b.lower, b.upper) < a.radius + reach
     )
+
+
+@wp.func
+def closing_speed(model: ModelArrays, movers: wp.array[Mover], body: int, other: int) -> float:
+    """A bound on how fast any point of the body moves against the other shape."""
+    a = movers[body]
+    b = movers[other]
+    at_center = a.velocity - b.velocity - wp.cross(b.spin, a.position - b.position)
+    return wp.length(at_center) + wp.length(a.spin - b.spin) * model.shapes[body].radius
 
 
 @wp.func
@@ -147,6 +105,7 @@ def collide_particles(
 ) -> int:
     """Appends the particles of `owner` within `reach` of `target` to a pair's contacts. Returns their new end."""
     contacts = worlds.contacts[world]
+    answers = worlds.answers[world]
     shape = model.shapes[target]
     source = worlds.movers[world, owner]
     frame = worlds.movers[world, target]
@@ -159,7 +118,7 @@ def collide_particles(
         particle = index
         node = model.nodes[particle]
         point = axes * node.position + origin
-        limit = node.radius + wp.max(reach, MAX_DEPTH)
+        slot = 3 * (particle + 331 * target)  # three questions per particle; the prime spreads the targets
         is_leaf = node.skip == particle + 1
         nearest = Nearest()
         nearest.distance = FAR
@@ -168,14 +127,16 @@ def collide_particles(
             if not (is_leaf and node.radius > 0.0):
                 nearest = Nearest(point[2], wp.vec3(0.0, 0.0, 1.0), point)
         elif distance_to_box(point, shape.lower, shape.upper) < node.radius + reach:
-            nearest = nearest_surface(shape.mesh, point, limit)
+            slack = wp.where(is_leaf, 0.0, 0.15 * node.radius)
+            nearest = recall_nearest(answers, slot, shape.mesh, point, slack, node.radius + reach)
+            nearest.distance -= slack
         index = node.skip
         if nearest.distance < node.radius + reach:
             index = particle + 1
             if is_leaf:
                 if target != model.ground:
                     if node.radius > 0.0:
-                        nearest = nearest_along_edge(shape.mesh, nearest, axes * node.half_edge, limit)
+                        nearest = nearest_along_edge(answers, slot + 1, shape.mesh, nearest, axes * node.half_edge)
                     nearest = touch_of(node, axes * node.normal, nearest, shape.two_sided)
                 if nearest.distance < reach:
                     if count == contacts.shape[0]:
@@ -199,12 +160,13 @@ def collide_particles(
 
 
 @wp.func
-def find_contacts(model: ModelArrays, worlds: WorldArrays, world: int, reach: float) -> int:
-    """Fills `contacts` with all that are closer than `reach`, and returns their number."""
+def find_contacts(model: ModelArrays, worlds: WorldArrays, world: int, least_reach: float, h: float) -> int:
+    """Fills `contacts` with all that are within `least_reach` or may close in the time `h`. Returns their number."""
     contacts = worlds.contacts[world]
     count = int(0)
     for body in range(model.body_count):
         for other in range(body + 1, model.ground + 1):
+            reach = wp.max(least_reach, closing_speed(model, worlds.movers[world], body, other) * h)
             if may_touch(model, worlds, world, body, other, reach):
                 first = count
                 for side in range(wp.where(other == model.ground, 1, 2)):

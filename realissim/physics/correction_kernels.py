@@ -6,7 +6,8 @@ was found. Forces here are gradients of the cost 1/2 (x - d)^T K (x - d), in 1/m
 
 import warp as wp
 
-from realissim.physics.collision_kernels import FAR, end_of_pair, find_contacts
+from realissim.physics.collision_kernels import end_of_pair, find_contacts
+from realissim.physics.distance_kernels import FAR
 from realissim.physics.layout_kernels import Contact, ModelArrays, WorldArrays, load_movers, store_body, turned
 
 wp.set_module_options({"enable_backward": False})
@@ -176,7 +177,7 @@ def correct_worlds(
 
     for number in range(MAX_STRIDES):
         stride = wp.min(1.2 * distance + 2.0e-4, longest)
-        count = find_contacts(model, worlds, world, wp.where(model.body_count > 1, 2.0, 1.0) * stride)
+        count = find_contacts(model, worlds, world, wp.where(model.body_count > 1, 2.0, 1.0) * stride, 0.0)
         forgive_overlaps(model, contacts, count, forgiven[world], number == 0)
         solve_ahead(model, pulls, contacts, count)
         distance = farthest_ahead(model, pulls)

@@ -71,6 +71,22 @@ class Contact:
 
 
 @wp.struct
+class Nearest:
+    """A point's distance from a surface, in the surface's frame."""
+
+    distance: float  # m; negative inside
+    normal: wp.vec3  # out of the surface
+    point: wp.vec3  # m
+
+
+@wp.struct
+class Answer:
+    mesh: wp.uint64
+    limit: float  # m, how far the search went
+    nearest: Nearest
+
+
+@wp.struct
 class ModelArrays:
     body_count: int
     first_fixture: int
@@ -91,6 +107,7 @@ class WorldArrays:
     contacts: wp.array2d[Contact]  # [W, C] the ones last found
     remembered: wp.array2d[Contact]  # [W, C] those of the last substep, with their forces
     remembered_count: wp.array[int]  # [W]
+    answers: wp.array2d[Answer]  # [W, a power of two] a hash table of recent distances
 
 
 @wp.func

@@ -9,7 +9,7 @@ from realissim.geometry import poses
 from realissim.physics.collision_kernels import PAIR_CONTACTS
 from realissim.physics.contact_kernels import Row
 from realissim.physics.correction_kernels import Pull, correct_worlds
-from realissim.physics.layout_kernels import NOT_FINITE, Contact, Mover, WorldArrays
+from realissim.physics.layout_kernels import NOT_FINITE, Answer, Contact, Mover, WorldArrays
 from realissim.physics.mirror import Mirror
 from realissim.physics.model import Model
 from realissim.physics.step_kernels import step_worlds
@@ -19,6 +19,7 @@ from realissim.scene.state import Correction, State
 MAX_DT = 10.0  # s; far beyond it, single precision could no longer count the substeps
 NEIGHBOURS = 6  # shapes per body for whose contacts there is room
 SPARE_CONTACTS = 512  # room for one pair before it is thinned
+ANSWERS_PER_BODY = 4096  # distances that a world remembers
 UNSEEN_SIGMA = 0.3  # m; how loosely a correction holds a body in the directions that no camera sees
 
 
@@ -52,6 +53,7 @@ class Simulator:
         arrays.movers = wp.zeros((worlds, shapes), Mover, device=device)
         arrays.contacts = wp.zeros((worlds, capacity), Contact, device=device)
         arrays.remembered = wp.zeros((worlds, capacity), Contact, device=device)
+        arrays.answers = wp.zeros((worlds, 1 << (ANSWERS_PER_BODY * bodies - 1).bit_length()), Answer, device=device)
         self._rows = wp.zeros((worlds, capacity), Row, device=device)
         self._forgiven = wp.zeros((worlds, bodies, shapes), float, device=device)
         step_inputs = [self._rows, self._link_targets.array, self._duration.array, self._support.array]
@@ -73,7 +75,7 @@ class Simulator:
         _require_finite(body_poses=state.body_poses, body_twists=state.body_twists, link_poses=state.link_poses)
         bodies, links = self.model.bodies, self.model.links
         body_poses, link_poses = _normalised(state.body_poses), _normalised(state.link_poses)
-        moved = (np.abs(body_poses - self._poses.host[:, bodies]) > 1e-6).any(-1)
+        moved = np.abs(body_poses - self._poses.host[:, bodies]).max(-1) > 1e-6
         moved |= state.body_active != self._active.host[:, bodies]
         if moved.any():
             self._remembered_count.download()

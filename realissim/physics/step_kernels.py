@@ -134,8 +134,8 @@ def step_worlds(
                 movers[body].velocity = mover.velocity - wp.vec3(0.0, 0.0, GRAVITY * h)
                 inverse_gyration = in_world_axes(model.shapes[body].inverse_gyration, mover.rotation)
                 movers[body].inverse_inertia = inverse_gyration * mover.inverse_mass
-        # Contacts are found before they close, even between two that rush at each other, so nothing tunnels.
-        count = find_contacts(model, worlds, world, (2.0 * speed + GRAVITY * h) * h + TOUCHING)
+        # Contacts are found before they close, so nothing tunnels. A blow may yet give any body the top speed.
+        count = find_contacts(model, worlds, world, speed * h + TOUCHING, h)
         solve_velocities(model, worlds, world, rows[world], count, h)
         ease_overlaps(model, worlds, world, rows[world], count, h)
         advance(model, worlds, world, h)
