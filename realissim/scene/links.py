@@ -46,7 +46,7 @@ def robot_from_urdf(
 
 
 def _build(links: Sequence[LinkShapes], sources: set[Path]) -> cache.Entry:
-    from realissim.scene.skin import LINK_CELLS, skin
+    from realissim.scene.skin import link_skin
     from realissim.scene.winding import wind_outwards
 
     built: cache.Entry = {}
@@ -60,7 +60,7 @@ def _build(links: Sequence[LinkShapes], sources: set[Path]) -> cache.Entry:
         except UserError as error:
             raise UserError(f"link '{link.name}': {error}") from error
         if shells:
-            built[f"skin{index}"], built[f"surface{index}"] = skin(shells[0], LINK_CELLS), shells[-1].surface
+            built[f"skin{index}"], built[f"surface{index}"] = link_skin(shells[0]), shells[-1].surface
     return built
 
 

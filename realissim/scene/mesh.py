@@ -13,7 +13,9 @@ from realissim.geometry import poses
 
 PLACEHOLDER_GREY = 0.6
 
-_GOLDEN = (np.sqrt(5) - 1) / 2
+# Multiples of these two irrationals spread most evenly over 0..1.
+_GOLDEN = 0.6180339887498949
+_PLASTIC = 0.7548776662466927
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,10 @@ class Mesh:
     def areas(self) -> np.ndarray:
         return np.linalg.norm(self.area_vectors, axis=1)
 
+    @cached_property
+    def normals(self) -> np.ndarray:
+        return self.area_vectors / (self.areas[:, None] + 1e-30)
+
     @property
     def area(self) -> float:
         return float(self.areas.sum())
@@ -101,7 +107,8 @@ class Mesh:
         """A Fibonacci lattice laid over the triangles: far more even than random points, and always the same."""
         ends = np.cumsum(self.areas)
         index = np.arange(count)
-        swept = (index + 0.5) * (ends[-1] / count)
+        # Without the jitter, equal slivers around a hub would all leave it bare.
+        swept = (index + (index * _PLASTIC + 0.5) % 1) * (ends[-1] / count)
         faces = np.searchsorted(ends, swept)
         along = np.sqrt(np.clip((ends[faces] - swept) / self.areas[faces], 0, 1))
         across = (index * _GOLDEN + 0.5) % 1
@@ -112,7 +119,7 @@ class Mesh:
         for turn, weight in enumerate((1 - along, along * across, along * (1 - across))):
             weights[index, (apex + turn) % 3] = weight
         points = np.einsum("nc,nck->nk", weights, self.triangles[faces])
-        return Samples(points, self.area_vectors[faces] / self.areas[faces, None], faces, weights)
+        return Samples(points, self.normals[faces], faces, weights)
 
     def colors_at(self, samples: Samples) -> np.ndarray:
         colors = np.einsum("nc,nck->nk", samples.weights, self.colors[samples.faces])

@@ -8,11 +8,13 @@ import numpy as np
 
 from realissim.geometry import poses
 from realissim.scene.mass import MassShape
+from realissim.scene.mesh import Mesh
 from realissim.scene.winding import Shell
 
 SHEET_THICKNESS = 0.002  # m, given to a surface that encloses nothing
 VOXELS = 128  # along the longest side
 
+_CRACKS = 0.02  # of the area: holes up to this are flaws of the mesh, and are always closed
 _THINNEST = 1e-5  # m of volume per area; less is a sheet
 # The voxel grid is askew, so that it neither misses a thin wall altogether nor sends a ray exactly through an edge.
 _R_GO = poses.rotation_matrix(poses.make(orientation=(0.211, 0.137, 0.293, 0.923))[3:])
@@ -27,7 +29,8 @@ class Solid:
         self._triangles = np.concatenate([shell.mesh.triangles, shell.lids])
         self._middle = shell.surface.vertices.mean(0)
         self._tetrahedra = np.linalg.det(self._triangles - self._middle) / 6
-        self.is_sheet = not (shell.closed or close_holes) or self._tetrahedra.sum() < _THINNEST * shell.mesh.area
+        gaping = Mesh.plain(shell.lids).area > _CRACKS * shell.mesh.area
+        self.is_sheet = (gaping and not close_holes) or self._tetrahedra.sum() < _THINNEST * shell.mesh.area
         in_grid = shell.surface.vertices @ _R_GO.T
         self._step = np.ptp(in_grid, axis=0).max() / VOXELS
         self._origin = in_grid.min(0) - 0.618 * self._step

@@ -13,6 +13,7 @@ from realissim.scene.mesh import Mesh
 from realissim.scene.shapes import Surface
 
 WELD_STEPS = 2**20  # corners closer than the mesh's size over this are one vertex
+CREASE_ANGLE = np.radians(40)  # between the normals of two faces, at least
 MAX_CAVITY_TESTS = 64
 
 
@@ -28,6 +29,14 @@ class Shell:
     @property
     def closed(self) -> bool:
         return len(self.lids) == 0
+
+    @property
+    def creases(self) -> np.ndarray:
+        """[N, 2, 3] the ends of the edges where the surface folds or stops."""
+        edges, edge, _ = _edges(self.surface.faces.astype(np.int64))
+        normals = np.repeat(self.mesh.normals, 3, axis=0)
+        agreement = np.linalg.norm([np.bincount(edge, column) for column in normals.T], axis=0)
+        return self.surface.vertices[edges[agreement < np.maximum(np.bincount(edge), 2) * np.cos(CREASE_ANGLE / 2)]]
 
 
 def wind_outwards(mesh: Mesh) -> Shell:
@@ -58,10 +67,16 @@ def _weld(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
 
 def _distinct_faces(faces: np.ndarray) -> np.ndarray:
     """Indices of the faces that have three different corners and repeat no earlier face."""
-    rolled = np.take_along_axis(faces, (faces.argmin(1)[:, None] + np.arange(3)) % 3, axis=1)
-    order = np.lexsort(rolled.T)
-    first = np.sort(order[np.diff(rolled[order], axis=0, prepend=-1).any(1)])
+    first = _first_rows(np.take_along_axis(faces, (faces.argmin(1)[:, None] + np.arange(3)) % 3, axis=1))
+    # Some exporters write every face twice, once for each side. A few such pairs are only parts that touch.
+    if len(either_way := _first_rows(np.sort(faces, axis=1))) < 0.55 * len(first):
+        first = either_way
     return first[(faces[first] != np.roll(faces[first], 1, axis=1)).all(1)]
+
+
+def _first_rows(rows: np.ndarray) -> np.ndarray:
+    order = np.lexsort(rows.T)
+    return np.sort(order[np.diff(rows[order], axis=0, prepend=-1).any(1)])
 
 
 def _rewound(faces: np.ndarray, flip: np.ndarray) -> np.ndarray:
