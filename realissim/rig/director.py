@@ -22,6 +22,7 @@ Script = Iterator[None]
 
 PUSH_HEIGHT = 0.006  # m, of the tip over the table
 RUN_UP = 0.012  # m between pusher and prop before a push
+BACK_OFF = 0.006  # m that the pusher withdraws after one
 
 
 def progress(seconds: float) -> Iterator[float]:
@@ -78,6 +79,10 @@ class Director:
         """A prop's centre of mass in the world."""
         return poses.transform_points(self.world.prop_pose(name), self.props[name].shape.mesh.center_mass)
 
+    def points(self, name: str) -> np.ndarray:
+        """A dense sample [N, 3] of a prop's surface in the world."""
+        return poses.transform_points(self.world.prop_pose(name), self.props[name].shape.surface_points(4000))
+
     def bearing(self, name: str, goal: ArrayLike) -> float:
         """The direction from a prop to a point on the table, in radians from +x."""
         dx, dy = np.asarray(goal) - self.center(name)[:2]
@@ -92,7 +97,7 @@ class Director:
     def hop(self, goal: np.ndarray, seconds: float) -> Script:
         """Takes the tip up over every prop, across and down."""
         start = self.tip
-        top = 0.025 + max(self._points(name)[:, 2].max() for name in self.props)
+        top = 0.025 + max(self.points(name)[:, 2].max() for name in self.props)
         top = max(top, start[2], goal[2])
         for fraction in progress(seconds):
             tip = start + eased((fraction - 0.22) / 0.56) * (goal - start)
@@ -117,7 +122,7 @@ class Director:
         """
         along, left = heading(angle), heading(angle + np.pi / 2)
         origin = self.center(name)[:2] + offset * left
-        points = self._points(name)[:, :2] - origin
+        points = self.points(name)[:, :2] - origin
         aside = np.abs(points @ left)
         # The margin keeps the descending pusher clear of a side that runs along the line.
         contact = (points @ along)[aside < max(arm.PUSHER_RADIUS + 0.002, aside.min() + 0.002)].min()
@@ -128,7 +133,7 @@ class Director:
         yield from self.hop(on_line(-run_up), 0.75)
         with self.event("push", object=name):
             yield from self.move_tip(on_line(distance), seconds)
-        yield from self.move_tip(on_line(distance - 0.006), 0.1)
+        yield from self.move_tip(on_line(distance - BACK_OFF), 0.1)
 
     def move_hand(self, goal: np.ndarray, seconds: float, holding: str | None = None) -> Script:
         """Moves the hand to a pose; a prop that it is holding moves rigidly with it."""
@@ -172,9 +177,6 @@ class Director:
         mount = self.world.camera_mounts[name] = poses.compose(self.world.camera_mounts[name], turn)
         pose = {"position": mount[:3].tolist(), "orientation": mount[3:].tolist()}
         self.note("bump", camera=name, angle_deg=round(degrees, 2), pose=pose)
-
-    def _points(self, name: str) -> np.ndarray:
-        return poses.transform_points(self.world.prop_pose(name), self.props[name].shape.surface_points(4000))
 
     def _command(self, tip: np.ndarray) -> None:
         self.tip = tip

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from realissim.geometry import poses
-from realissim.rig.director import Director, Script, together, wait
+from realissim.rig.director import BACK_OFF, Director, Script, together, wait
 from realissim.rig.staging import CENTER, heading, resting, turned
 
 STILL_START = 0.2  # s before the arm first moves
@@ -61,10 +61,17 @@ def topple(director: Director) -> Script:
 def collide(director: Director) -> Script:
     """Drives the first prop into the second and both into the third, then the third into the wall."""
     first, second, third, wall = director.props
+
+    def gap() -> float:
+        return float(director.points(wall)[:, 0].min() - director.points(third)[:, 0].max())
+
     yield from wait(STILL_START)
     yield from director.push(first, director.bearing(first, director.center(second)[:2]), 0.13, 1.9)
-    gap = director.center(wall)[0] - director.center(third)[0]
-    yield from director.push(third, 0.0, gap - 0.045, 1.2)
+    yield from director.push(third, 0.0, gap(), 0.9)
+    with director.event("push", object=third):
+        # The prop turned as it went and fell short. Overshooting would crush it into the wall.
+        for slack in (BACK_OFF, 0.001):
+            yield from director.move_tip(director.tip + np.array([gap() + slack, 0, 0]), 0.25)
     yield from director.move_tip(director.tip + np.array([-0.01, 0, 0.1]), 0.5)
     yield from wait(0.2)
 

@@ -86,8 +86,9 @@ def test_fast_slides_on_after_the_pusher_stops(seed):
     assert speeds(track)[stopped + 3, 0] > 0.3
 
 
-def test_collide_brings_blocks_and_wall_into_contact():
-    director = stage("collide", 1)
+@pytest.mark.parametrize("seed", [1, 2])
+def test_collide_brings_blocks_and_wall_into_contact(seed):
+    director = stage("collide", seed)
     model, data = director.world.model, director.world.data
     pairs = {
         frozenset(model.body(body).name for body in model.geom_bodyid[geoms])
