@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.spatial import cKDTree
+from trimesh.triangles import closest_point
 
-from realissim.scene.mesh import Samples
+from realissim.scene.mesh import Mesh, Samples
 from realissim.scene.shapes import Particles
 from realissim.scene.solid import SHEET_THICKNESS, Solid
 
@@ -18,8 +19,9 @@ MAX_SPACING = 0.02  # m, so that a large fixture still stops a small object...
 MAX_CELLS = 4000  # ...unless its area or its volume would take more cells than this
 CLOSEST = 0.85  # spacings between the centres of two particles, at least
 
-_SAMPLES_PER_CELL = 60
-_SAMPLES_PER_SEED = 5
+_SAMPLES_PER_CELL = 40
+_SEEDS_PER_CELL = 10
+_CANDIDATES = 6
 _PUSHES = 6
 _SLACK = 0.01  # of a radius
 
@@ -32,32 +34,49 @@ def fill(solid: Solid) -> Particles:
         np.cbrt(solid.mass_shape.volume / MAX_CELLS),
     )
     cells = mesh.area / spacing**2
-    seeds = mesh.sample(round(cells * _SAMPLES_PER_CELL / _SAMPLES_PER_SEED))
+    seeds = mesh.sample(round(cells * _SEEDS_PER_CELL))
     if solid.is_sheet:
         centres, radii = seeds.points, np.full(len(seeds.points), min(SHEET_THICKNESS, spacing) / 2)
     else:
-        wall = mesh.sample(round(cells * _SAMPLES_PER_CELL))
-        tree = cKDTree(wall.points, balanced_tree=False)
-        snug, failed = _snug_spheres(seeds, wall, tree, spacing / 2)
-        thin, thin_radii = _shrunk_spheres(seeds.points[failed], seeds.normals[failed], tree, spacing / 2)
-        inner = _inner_spheres(solid, tree, spacing)
+        wall = _Wall(mesh, round(cells * _SAMPLES_PER_CELL))
+        snug, failed = _snug_spheres(seeds, wall, spacing / 2)
+        thin, thin_radii = _shrunk_spheres(seeds.points[failed], seeds.normals[failed], wall, spacing / 2)
+        inner = _inner_spheres(solid, wall.tree, spacing)
         centres = np.concatenate([snug, thin, inner])
         radii = np.r_[np.full(len(snug), spacing / 2), thin_radii, np.full(len(inner), spacing / 2)]
     kept = _spread(centres, CLOSEST * spacing)
     return Particles(centres[kept], radii[kept])
 
 
-def _snug_spheres(seeds: Samples, wall: Samples, tree: cKDTree, radius: float) -> tuple[np.ndarray, np.ndarray]:
+class _Wall:
+    """Finds the nearest point of a mesh: samples name the triangles nearby, and those are measured exactly."""
+
+    def __init__(self, mesh: Mesh, sample_count: int) -> None:
+        samples = mesh.sample(sample_count)
+        self.tree, self._faces, self._mesh = cKDTree(samples.points, balanced_tree=False), samples.faces, mesh
+
+    def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each point, the vector to the surface and the outward normal there."""
+        faces = self._faces[self.tree.query(points, k=_CANDIDATES)[1]]
+        # trimesh's tolerances are absolute, and too coarse for small triangles in metres.
+        triangles = 1000 * (self._mesh.triangles[faces] - points[:, None, None]).reshape(-1, 3, 3)
+        vectors = closest_point(triangles, np.zeros((len(triangles), 3))).reshape(-1, _CANDIDATES, 3) / 1000
+        best = np.arange(len(points)), np.nan_to_num((vectors**2).sum(2), nan=np.inf).argmin(1)
+        return vectors[best], self._mesh.normals[faces[best]]
+
+
+def _snug_spheres(seeds: Samples, wall: _Wall, radius: float) -> tuple[np.ndarray, np.ndarray]:
     """Full-size spheres under the seeds, pushed clear of every wall, corners first; and the seeds with no room."""
     centres = seeds.points - radius * seeds.normals
     touched = seeds.normals[:, :, None] * seeds.normals[:, None, :]
     moving = np.arange(len(centres))
     for _ in range(_PUSHES):
-        distance, nearest = tree.query(centres[moving])
-        normals = wall.normals[nearest]
-        depth = ((wall.points[nearest] - centres[moving]) * normals).sum(1)
-        crossing = (distance < radius * (1 - _SLACK)) | (depth < 0)
+        vectors, normals = wall.nearest(centres[moving])
+        depth = (vectors * normals).sum(1)
+        crossing = (np.linalg.norm(vectors, axis=1) < radius * (1 - _SLACK)) | (depth < radius / 2)
         moving, normals, depth = moving[crossing], normals[crossing], depth[crossing]
+        if not len(moving):
+            break
         centres[moving] -= (radius - depth)[:, None] * normals
         touched[moving] += normals[:, :, None] * normals[:, None, :]
     settled = np.delete(np.arange(len(centres)), moving)
@@ -66,21 +85,19 @@ def _snug_spheres(seeds: Samples, wall: Samples, tree: cKDTree, radius: float) -
 
 
 def _shrunk_spheres(
-    points: np.ndarray, normals: np.ndarray, tree: cKDTree, radius: float
+    points: np.ndarray, normals: np.ndarray, wall: _Wall, radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The largest spheres that touch the surface at `points` and stay within it, largest first."""
-    radii = np.full(len(points), radius)
+    radii, shrinking = np.full(len(points), radius), np.arange(len(points))
     for _ in range(2 * _PUSHES):
-        distance, nearest = tree.query(points - radii[:, None] * normals)
-        crossing = distance < radii * (1 - _SLACK)
-        chord = points[crossing] - tree.data[nearest[crossing]]
-        radii[crossing] = (chord**2).sum(1) / (2 * (chord * normals[crossing]).sum(1))
-    # Samples are too sparse to bound a sphere in a very thin wall, but the far side's plane does.
-    for _ in range(_PUSHES):
-        _, nearest = tree.query(points - radii[:, None] * normals, k=8)
-        depth = ((points[:, None] - tree.data[nearest]) * normals[:, None]).sum(2)
-        far_side = np.where(depth > 0.2 * radii[:, None], depth, 0).max(1)
-        radii = np.where(far_side > 0, np.minimum(radii, far_side / 2), radii)
+        if not len(shrinking):
+            break
+        inward = -radii[shrinking, None] * normals[shrinking]
+        vectors, _ = wall.nearest(points[shrinking] + inward)
+        crossing = np.linalg.norm(vectors, axis=1) < radii[shrinking] * (1 - _SLACK)
+        shrinking, chords = shrinking[crossing], (inward + vectors)[crossing]
+        # The sphere that touches at the seed and passes through the point that was inside the last one.
+        radii[shrinking] = (chords**2).sum(1) / (-2 * (chords * normals[shrinking]).sum(1))
     order = np.argsort(-radii, kind="stable")
     return (points - radii[:, None] * normals)[order], radii[order]
 

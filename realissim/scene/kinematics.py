@@ -44,16 +44,16 @@ class ForwardKinematics:
         # One more row than links: an identity that is its own parent and that of the root.
         parents = np.full(count + 1, count)
         self._gains, self._offsets = np.zeros((len(joint_names), count + 1)), np.zeros(count + 1)
-        self._terms = np.zeros((count + 1, 6, 8, 8))
-        self._terms[:count, 0], self._terms[count, 0] = _matrix(X_WR), np.eye(8)
+        terms = np.zeros((count + 1, 6, 8, 8))
+        terms[:count, 0], terms[count, 0] = _matrix(X_WR), np.eye(8)
         for joint in joints:
             child = links.index(joint.child)
             parents[child] = links.index(joint.parent)
-            self._terms[child] = _matrix(joint.origin) @ _motion_terms(joint)
+            terms[child] = _matrix(joint.origin) @ _motion_terms(joint)
             if joint.kind != "fixed":
                 self._gains[joint_names.index(joint.mimics or joint.name), child] = joint.multiplier
                 self._offsets[child] = joint.offset
-        self._terms = self._terms.reshape(count + 1, 6, 64)
+        self._terms = terms.reshape(count + 1, 6, 64)
         # Each round doubles the length of the chain that every link has multiplied up.
         self._ancestors = []
         while (parents != count).any():
