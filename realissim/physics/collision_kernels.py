@@ -1,5 +1,8 @@
 """Finds contacts: the particles of each shape against the exact triangles of the other, in both directions."""
 
+# Warp gives a struct its constructor, which mypy cannot see.
+# mypy: disable-error-code="call-arg"
+
 import warp as wp
 
 from realissim.physics.distance_kernels import FAR, MAX_DEPTH, nearest_along_edge, recall_nearest
@@ -123,8 +126,8 @@ def collide_particles(
         nearest = Nearest()
         nearest.distance = FAR
         if target == model.ground:
-            # No edge comes closer to a plane than its ends do.
-            if not (is_leaf and node.radius > 0.0):
+            # No edge or face comes closer to a plane than its corners do.
+            if node.is_corner != 0 or not is_leaf:
                 nearest = Nearest(point[2], wp.vec3(0.0, 0.0, 1.0), point)
         elif distance_to_box(point, shape.lower, shape.upper) < node.radius + reach:
             slack = wp.where(is_leaf, 0.0, 0.15 * node.radius)

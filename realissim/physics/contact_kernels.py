@@ -1,11 +1,12 @@
 """Solves the contacts of one substep: velocities by projected Gauss-Seidel, then overlaps by a move alone.
 
-Each contact is a very stiff spring, which shares the load over a face as an elastic body would; friction then acts
-in the right places. A spring counts only as much overlap as its last load explains, so no other overlap stores energy.
+Each contact is a very stiff spring, which settles how a face's points share the load, and so where friction acts.
+A spring counts only as much overlap as its last load explains, so no other overlap stores energy.
 """
 
 import warp as wp
 
+from realissim.physics.collision_kernels import end_of_pair
 from realissim.physics.layout_kernels import Contact, ModelArrays, Mover, WorldArrays
 
 wp.set_module_options({"enable_backward": False})
@@ -13,7 +14,8 @@ wp.set_module_options({"enable_backward": False})
 SOFTNESS = wp.constant(0.1)  # under its weight, a body on one contact sinks by this times g h^2
 MAX_SWEEPS = wp.constant(30)
 SETTLED_SPEED = wp.constant(1.0e-5)  # m/s; a sweep that changes no contact by more is the last
-LINK_SQUEEZE = wp.constant(0.001)  # m; a link that presses further slips in, since nothing else would stop it
+# A link is unstoppable, so it presses no harder than one contact squeezed by this much, and then slips in.
+LINK_SQUEEZE = wp.constant(0.003)  # m
 EASING_SPEED = wp.constant(0.01)  # m/s
 GROUND_EASING_SPEED = wp.constant(0.2)  # m/s
 EASING_SLOP = wp.constant(2.0e-5)  # m of overlap that are left alone
@@ -61,7 +63,10 @@ def apply_move(movers: wp.array[Mover], index: int, arm: wp.vec3, move: wp.vec3)
 
 
 @wp.func
-def prepare_row(model: ModelArrays, movers: wp.array[Mover], world: int, contact: Contact, h: float) -> Row:
+def prepare_row(
+    model: ModelArrays, movers: wp.array[Mover], world: int, contact: Contact, touching: int, h: float
+) -> Row:
+    """`touching` counts the pair's closed contacts."""
     a = movers[contact.body]
     b = movers[contact.other]
     normal = contact.normal
@@ -84,7 +89,7 @@ def prepare_row(model: ModelArrays, movers: wp.array[Mover], world: int, contact
         heaviest = float(0.0)  # a light body must be able to pass the push on
         for body in range(model.body_count):
             heaviest = wp.max(heaviest, model.mass[world, body])
-        row.max_push = LINK_SQUEEZE * heaviest / (SOFTNESS * h)
+        row.max_push = LINK_SQUEEZE * heaviest / (SOFTNESS * h * float(wp.max(touching, 1)))
     elif contact.other != model.ground:
         row.friction = wp.sqrt(row.friction * model.friction[world, contact.other])
 
@@ -128,9 +133,16 @@ def solve_velocities(
     """Starts from the forces of the last substep, so that a body at rest has nothing left to solve and cannot creep."""
     movers = worlds.movers[world]
     contacts = worlds.contacts[world]
+    end = int(0)
+    touching = int(0)
     for index in range(count):
+        if index == end:
+            end = end_of_pair(contacts, index, count)
+            touching = int(0)
+            for fellow in range(index, end):
+                touching += wp.where(contacts[fellow].gap < 0.0, 1, 0)
         contact = contacts[index]
-        row = prepare_row(model, movers, world, contact, h)
+        row = prepare_row(model, movers, world, contact, touching, h)
         rows[index] = row
         impulse = contact.normal * row.push + row.drag
         apply_impulse(movers, contact.body, contact.body_arm, impulse)

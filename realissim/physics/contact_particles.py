@@ -1,7 +1,7 @@
 """The particles with which a surface touches others, and a tree of bounding spheres over them.
 
 Two triangle meshes first meet at a corner or where two edges cross, so particles sit on the convex corners and along
-the convex edges. A few more on the faces spread the load, and with it the friction, over a flat side.
+the convex edges. A few more on the faces carry a body whose edges are flush with those of the one beneath.
 """
 
 from __future__ import annotations

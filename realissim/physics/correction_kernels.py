@@ -4,6 +4,9 @@ The bodies walk towards the solution a few millimetres at a time, since a contac
 was found. Forces here are gradients of the cost 1/2 (x - d)^T K (x - d), in 1/m.
 """
 
+# Warp gives a struct its constructor, which mypy cannot see.
+# mypy: disable-error-code="call-arg"
+
 import warp as wp
 
 from realissim.physics.collision_kernels import end_of_pair, find_contacts

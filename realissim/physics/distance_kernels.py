@@ -4,6 +4,9 @@ An answer holds in the mesh's own frame for ever, so the memory is never cleared
 each other, and most questions are answered from it.
 """
 
+# Warp gives a struct its constructor, which mypy cannot see.
+# mypy: disable-error-code="call-arg"
+
 import warp as wp
 
 from realissim.physics.layout_kernels import Answer, Nearest

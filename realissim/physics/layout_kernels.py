@@ -39,6 +39,7 @@ class Node:
     normal: wp.vec3
     cone: float  # cosine of the widest angle from the normal at which the particle touches
     half_edge: wp.vec3  # m
+    is_corner: int
 
 
 @wp.struct

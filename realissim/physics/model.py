@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import warp as wp
 from numpy.typing import ArrayLike
@@ -69,10 +71,10 @@ class Model:
         surfaces: list[Surface | None] = [contact_surface(body) for body in scene.bodies]
         surfaces += [link.surface for link in scene.links]
         surfaces += [contact_surface(fixture) for fixture in scene.fixtures]
-        shapes = np.zeros(self.shape_count, Shape.numpy_dtype())
+        shapes = _records(Shape, self.shape_count)
         shapes["gyration"][self.bodies] = self.gyration
         shapes["inverse_gyration"][self.bodies] = np.linalg.inv(self.gyration)
-        nodes, node_count = [np.zeros(0, Node.numpy_dtype())], 0
+        nodes, node_count = [_records(Node, 0)], 0
         for index, given in enumerate(surfaces):
             if given is None or not len(given.faces):
                 continue
@@ -89,17 +91,21 @@ class Model:
             nodes.append(_nodes(Surface(vertices, surface.faces), node_count))
             shape["first_node"], shape["end_node"] = node_count, node_count + len(nodes[-1])
             node_count += len(nodes[-1])
-        # Concatenating would repack the fields, and the kernels need Warp's layout.
-        packed = np.concatenate(nodes).astype(Node.numpy_dtype())
+        packed = np.concatenate(nodes, dtype=nodes[0].dtype)  # the dtype keeps Warp's padding
         return wp.array(shapes, Shape, device=device), wp.array(packed, Node, device=device)
+
+
+def _records(struct: Any, count: int) -> np.ndarray:
+    return np.zeros(count, struct.numpy_dtype())
 
 
 def _nodes(surface: Surface, first: int) -> np.ndarray:
     tree = particle_tree(contact_particles(surface))
-    nodes = np.zeros(len(tree.radii), Node.numpy_dtype())
+    nodes = _records(Node, len(tree.radii))
     nodes["position"], nodes["radius"], nodes["skip"] = tree.centers, tree.radii, tree.skips + first
     nodes["normal"], nodes["half_edge"] = tree.particles.normals, tree.particles.half_edges
     nodes["cone"] = np.cos(np.minimum(tree.particles.cones + CONE_SLACK, WIDEST_CONE))
+    nodes["is_corner"] = (tree.particles.cones > 0) & (tree.radii == 0)
     return nodes
 
 

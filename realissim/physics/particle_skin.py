@@ -12,7 +12,7 @@ from realissim.physics.hull import hull_sides
 from realissim.scene.description import SceneObject
 from realissim.scene.shapes import Particles, Surface
 
-MAX_CELLS = 64  # along the longest side
+MAX_CELLS = 300_000  # roughly
 FLAT_SIDE_SHARE = 0.04  # a side with this much of the hull's area is a flat face under its lumps
 
 
@@ -24,8 +24,9 @@ def contact_surface(item: SceneObject) -> Surface:
 def particle_skin(particles: Particles) -> Surface:
     """Wraps the spheres, bridging the dents between them, and planes the large sides so that they do not rock."""
     centers, radii = np.asarray(particles.positions, float), np.asarray(particles.radii, float)
+    cell = max(0.7 * np.median(radii), np.cbrt(np.prod(np.ptp(centers, axis=0) + 4 * radii.max()) / MAX_CELLS))
+    radii = np.maximum(radii, cell)  # a smaller sphere could slip between the nodes
     radius = float(np.median(radii))
-    cell = max(0.7 * radius, float(np.ptp(centers, axis=0).max()) / MAX_CELLS)
     bridge = max(1.5 * radius, 2 * cell)
     border = radii.max() + bridge + 2 * cell
     origin = centers.min(0) - border

@@ -112,7 +112,7 @@ class Simulator:
         unseen[..., 3:, 3:] = axes @ self.model.gyration @ axes.swapaxes(-1, -2)
         pulls = self._pulls.host
         pulls["compliance"] = np.linalg.inv(stiffness + unseen / UNSEEN_SIGMA**2)
-        pulls["target"] = correction.displacement * stiffness.any((-1, -2))[..., None]
+        pulls["target"] = correction.displacement * (np.trace(stiffness, axis1=-1, axis2=-2) > 0)[..., None]
         pulls["twist_change"] = correction.twist_change
         self._pulls.upload()
         self._run(self._correct)
