@@ -1,0 +1,1 @@
+"""Frames and a predicted state in; visual forces and a tracking status out."""

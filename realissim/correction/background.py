@@ -1,0 +1,161 @@
+"""What each camera sees when no object is in the way, learnt from its frames: a plate, a gain and a noise level."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import warp as wp
+
+from realissim.correction import bump
+from realissim.correction import picture_kernels as kernels
+from realissim.geometry.camera import Intrinsics
+from realissim.scene.observation import Frame
+from realissim.splatting.buffers import Buffer, Launcher
+
+SAMPLES = 600  # pixels from which gain, noise and camera motion are judged
+MIN_NOISE = 0.008  # of full scale
+MIN_GAIN = 0.05
+FIRST_TRUST = 0.7  # in a plate made of one frame
+GUESS_TRUST = 0.2  # in the parts that are filled in from around them
+BUMP_CHECK_EVERY = 4  # frames; the check is dear, and fires again and again while something large moves
+
+
+class Background:
+    """One camera's."""
+
+    def __init__(self, intrinsics: Intrinsics, device: str) -> None:
+        self.intrinsics = intrinsics
+        self.gain = np.ones(3)  # of its frames now, relative to the plate
+        self.noise = 2 * MIN_NOISE  # of full scale
+        self.frames = 0
+        height, width = self._shape = intrinsics.height, intrinsics.width
+        self._covered = np.zeros((-(-height // kernels.COVER_CELL), -(-width // kernels.COVER_CELL)), np.uint8)
+        self.buffers = {
+            "rgb": Buffer(wp.vec3ub, device, height * width),
+            "depth": Buffer(wp.float32, device, height * width),
+            "mask": Buffer(wp.uint8, device, height * width),
+            "valid": Buffer(wp.uint8, device, height * width),
+            "plate": Buffer(wp.vec4, device, height * width),
+            "histogram": Buffer(wp.float32, device, kernels.BINS**3),
+            "covered": Buffer(wp.uint8, device, self._covered.size),
+        }
+        rng = np.random.default_rng(0)
+        centres = rng.integers(0, max(height - 2, 1), SAMPLES) * width + rng.integers(0, max(width - 2, 1), SAMPLES)
+        self._samples = np.minimum(centres + np.array([[0], [2], [2 * width]]), height * width - 1)
+        self._next_bump_check = 0
+
+    @property
+    def _plate(self) -> np.ndarray:
+        return self.buffers["plate"].read(self._shape[0] * self._shape[1]).reshape(*self._shape, 4)
+
+    def _store(self, plate: np.ndarray) -> None:
+        self.buffers["plate"].write(plate.reshape(-1, 4))
+
+    def picture(self) -> np.ndarray:
+        """The empty scene as the camera would see it now: [H, W, 3] RGB 0..1."""
+        return self._plate[..., :3] * self.gain.astype(np.float32)
+
+    def show(self, frame: Frame, moving: bool) -> np.ndarray | None:
+        """Takes in a frame. Returns the rotation vector by which a fixed camera has been bumped, if it has."""
+        self.buffers["rgb"].write(frame.rgb.reshape(-1, 3))
+        for name in ("depth", "mask", "valid"):
+            if (image := getattr(frame, name)) is not None:
+                self.buffers[name].write(image.ravel())
+        self.frames += 1
+        if self.frames == 1:
+            self._store(np.dstack([frame.rgb / np.float32(255), np.full(self._shape, FIRST_TRUST, np.float32)]))
+        if self.frames == 1 or moving:
+            return None
+        seen, known = frame.rgb.reshape(-1, 3)[self._samples] / 255, self._plate.reshape(-1, 4)[self._samples, :3]
+        turn = None
+        if self.frames >= self._next_bump_check and bump.edges_have_moved(known, seen, self.gain):
+            self._next_bump_check = self.frames + BUMP_CHECK_EVERY
+            turn = bump.measure_turn(self.picture(), frame.rgb, self.intrinsics)
+            if turn is not None:
+                self._store(bump.turned(self._plate, turn, self.intrinsics))
+                known = self._plate.reshape(-1, 4)[self._samples, :3]
+        self._measure_response(seen[0], known[0])
+        return turn
+
+    def _measure_response(self, seen: np.ndarray, known: np.ndarray) -> None:
+        usable = (known.min(1) > 0.04) & (known.max(1) < 0.97) & (seen.max(1) < 0.99)
+        if usable.sum() < 20:
+            return
+        seen, known, middle = seen[usable], known[usable], usable.sum() // 2
+        self.gain = np.maximum(np.partition(seen / known, middle, axis=0)[middle], MIN_GAIN)
+        spread = 1.5 * np.partition(np.abs(seen - self.gain * known).ravel(), 3 * middle)[3 * middle]
+        self.noise += 0.2 * (min(max(spread, MIN_NOISE), 0.05) - self.noise)
+
+    def _draw(self, outlines: Sequence[np.ndarray]) -> np.ndarray:
+        cells = np.zeros_like(self._covered)
+        for pixels in filter(len, outlines):
+            corners = ((pixels.clip(-1e4, 1e4) + 0.5) / kernels.COVER_CELL).astype(np.int32)
+            cv2.fillConvexPoly(cells, cv2.convexHull(corners), 1)
+        return cv2.dilate(cells, np.ones((3, 3), np.uint8))
+
+    def cover(self, outlines: Sequence[np.ndarray]) -> None:
+        """Keeps the convex hull of each set of pixels [N, 2] from being learnt as background."""
+        self._covered = self._draw(outlines)
+        self.buffers["covered"].write(self._covered.ravel())
+
+    def erase(self, outline: np.ndarray) -> None:
+        """An object has been found where it may have been taken for background: guess what is behind it."""
+        hole, plate = self._draw([outline]), self._plate
+        cell = kernels.COVER_CELL
+        coarse = (plate[::cell, ::cell, :3] * 200).clip(0, 255).astype(np.uint8)
+        filled = cv2.inpaint(coarse, hole, 2, cv2.INPAINT_TELEA) / 200
+        left, top, width, height = (cell * value for value in cv2.boundingRect(hole))
+        rows, columns = np.mgrid[top : min(top + height, self._shape[0]), left : min(left + width, self._shape[1])]
+        inside = hole[rows // cell, columns // cell] > 0
+        rows, columns = rows[inside], columns[inside]
+        plate[rows, columns, :3], plate[rows, columns, 3] = filled[rows // cell, columns // cell], GUESS_TRUST
+        self._store(plate)
+
+
+class Backgrounds:
+    """All cameras' backgrounds, and the table of `Picture`s through which kernels read them."""
+
+    def __init__(self, cameras: int, device: str) -> None:
+        self._device = device
+        self.of: list[Background | None] = [None] * cameras
+        self.pictures = Buffer(kernels.Picture, device, cameras)
+        self._listed = Buffer(wp.int32, device)
+        self._update_plates = Launcher(kernels.update_plates, self._listed, self.pictures)
+        self._update_histograms = Launcher(kernels.update_histograms, self._listed, self.pictures)
+
+    def __getitem__(self, camera: int) -> Background:
+        background = self.of[camera]
+        assert background is not None, "the camera has shown no frame"
+        return background
+
+    def show(self, camera: int, frame: Frame, moving: bool) -> np.ndarray | None:
+        """As `Background.show`."""
+        table, background = self.pictures.reserve(len(self.of)), self.of[camera]
+        if background is None or background.intrinsics != frame.intrinsics:
+            background = self.of[camera] = Background(frame.intrinsics, self._device)
+            picture = kernels.Picture()
+            for name, buffer in background.buffers.items():
+                setattr(picture, name, buffer.array)
+            picture.height, picture.width = frame.rgb.shape[:2]
+            table[camera] = picture.numpy_value()
+        turn = background.show(frame, moving)
+        row, count = table[camera], background.frames - 1
+        row["inverse_gain"], row["noise"] = 1 / (255 * background.gain), background.noise / background.gain.mean()
+        row["has_depth"], row["has_mask"] = frame.depth is not None, frame.mask is not None
+        row["has_valid"], row["monochrome"] = frame.valid is not None, frame.monochrome
+        row["stripe"] = count * 3 % kernels.STRIPES
+        row["histogram_share"] = 0.5 ** min(count, 1) if count < 4 else 0.25 * (count % 5 == camera % 5)
+        self.pictures.upload(len(self.of))
+        return turn
+
+    def learn_colors(self, cameras: Sequence[int]) -> None:
+        """From the frames last shown, outside what is covered."""
+        self._listed.write(np.array(cameras, np.int32))
+        self._update_histograms(len(cameras))
+
+    def learn_plates(self, cameras: Sequence[int]) -> None:
+        self._listed.write(np.array(cameras, np.int32))
+        tallest = max((self[camera].intrinsics.height for camera in cameras), default=0)
+        self._update_plates((len(cameras), -(-tallest // kernels.STRIPES)))

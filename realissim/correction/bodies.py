@@ -1,0 +1,49 @@
+"""The few numbers about a body's shape that correction needs in every tick."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from realissim.geometry import poses
+from realissim.geometry.camera import Intrinsics
+from realissim.scene.description import SceneObject
+
+NEAR = 0.03  # m; nearer points are projected as if they were this far
+
+
+@dataclass(frozen=True, eq=False)
+class Extent:
+    center: np.ndarray  # [3] the centre of mass, in the object's frame
+    corners: np.ndarray  # [N, 3] its outermost points in many directions
+    radius: float  # m, root mean square from the centre: turns an angle into a typical distance
+
+    @classmethod
+    def of(cls, body: SceneObject) -> Extent:
+        means = body.gaussians.means.astype(float)
+        points = means if body.surface is None else body.surface.vertices.astype(float)
+        directions = np.random.default_rng(0).normal(size=(3, 80))
+        corners = points[np.unique((points @ directions).argmax(0))]
+        return cls(body.center_of_mass, corners, float(np.sqrt(((means - body.center_of_mass) ** 2).sum(1).mean())))
+
+    @property
+    def metric(self) -> np.ndarray:
+        """[6]: metres per unit of each component of a displacement."""
+        return np.array([1, 1, 1, self.radius, self.radius, self.radius])
+
+    def pixels(self, intrinsics: Intrinsics, X_CO: np.ndarray) -> np.ndarray:
+        """[N, 2] of the corners; empty when the body is behind the camera."""
+        points = poses.transform_points(X_CO, self.corners)
+        if points[:, 2].max() < NEAR:
+            return np.zeros((0, 2))
+        points[:, 2] = np.maximum(points[:, 2], NEAR)
+        return intrinsics.project(points)
+
+    def support_on_plane(self, X_WO: np.ndarray, up: np.ndarray) -> np.ndarray:
+        """[6, 6] as `Simulator.support` would give it, were the body lying on a plane with this normal."""
+        arms = poses.rotate(X_WO[3:], self.corners - self.center)
+        heights = arms @ up
+        touching = arms[heights < heights.min() + 0.15 * self.radius]
+        rows = np.c_[np.tile(up, (len(touching), 1)), np.cross(touching, up)]
+        return rows.T @ rows / len(rows)

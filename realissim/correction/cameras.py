@@ -1,0 +1,117 @@
+"""The real cameras as correction knows them: their newest frames, backgrounds and learnt poses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from realissim.correction.background import Backgrounds
+from realissim.correction.belief import Belief
+from realissim.correction.bodies import Extent
+from realissim.correction.comparison import Exposure
+from realissim.correction.history import History
+from realissim.errors import UserError
+from realissim.geometry import poses
+from realissim.scene.description import Scene
+from realissim.scene.observation import Frame
+
+FRESH_NS = 250_000_000  # for so long after it arrives, a frame serves a search
+MAX_AGE_NS = 500_000_000  # beyond the camera's latency; an older frame is not used
+MOVED = 1e-3  # m or rad that a pose from TF must change for its camera to count as moving
+
+
+@dataclass(frozen=True, eq=False)
+class CameraReport:
+    X_WC: np.ndarray  # [7] the pose in use, with the learnt error taken out
+    misalignment: float  # rad between the given pose and the one in use
+    bumped: bool  # it has moved since the start, and counts for less
+    residual: float  # px, as for objects
+    brightness: float  # of its pictures, relative to the first
+
+
+class Cameras:
+    def __init__(self, scene: Scene, extents: Sequence[Extent], device: str) -> None:
+        self._scene, self._extents = scene, extents
+        self._index = {camera.name: index for index, camera in enumerate(scene.cameras)}
+        self.up = scene.ground[:3]
+        self.backgrounds = Backgrounds(len(scene.cameras), device)
+        self.belief = Belief.initial(np.array([e.metric for e in extents]).reshape(-1, 6), len(scene.cameras))
+        self.history = History(MAX_AGE_NS + round(1e9 * max((c.latency for c in scene.cameras), default=0.0)))
+        self.monochrome = [False] * len(scene.cameras)
+        self.residuals = [0.0] * len(scene.cameras)
+        self._newest: dict[int, tuple[int, Exposure, Frame]] = {}  # with the time at which it arrived
+        self._first_pose: dict[int, np.ndarray] = {}
+        self._moving = [camera.parent_link is not None for camera in scene.cameras]
+        self._now_ns = 0
+
+    def given_pose(self, frame: Frame, X_WP: np.ndarray, shown: Sequence[int]) -> np.ndarray | None:
+        """`X_WC` by the scene or TF; None while the camera rides on a robot whose joints are unknown."""
+        if frame.camera not in self._index:
+            raise UserError(f"A frame is from the camera '{frame.camera}'; the scene has: {', '.join(self._index)}.")
+        camera = self._scene.cameras[self._index[frame.camera]]
+        if camera.pose is None:
+            if frame.X_WC is None:
+                raise UserError(f"The camera '{camera.name}' has no pose in the scene, and its frame carries none.")
+            return frame.X_WC
+        if camera.parent_link is None:
+            return camera.pose
+        part = len(self._scene.bodies) + len(self._scene.fixtures) + self._scene.link_index[camera.parent_link]
+        return poses.compose(X_WP[part], camera.pose) if part in shown else None
+
+    def take(self, now_ns: int, frames: Sequence[Frame], shown: tuple[int, ...]) -> list[Exposure]:
+        """Shows this tick's frames to their backgrounds. Of two from one camera, the last counts."""
+        self._now_ns, exposures = now_ns, []
+        for frame in {frame.camera: frame for frame in frames}.values():
+            X_WP = self.history.at(frame.time_ns)
+            given = self.given_pose(frame, X_WP, shown)
+            if given is None or not self.history.covers(frame.time_ns):
+                continue
+            camera = self._index[frame.camera]
+            if given is frame.X_WC and not self._moving[camera]:
+                first = self._first_pose.setdefault(camera, given)
+                self._moving[camera] = bool(np.abs(poses.displacement(first, given)).max() > MOVED)
+            if (turn := self.backgrounds.show(camera, frame, self._moving[camera])) is not None:
+                self.belief.bump(camera, turn)
+            X_WC, self.monochrome[camera] = self.belief.camera_pose(camera, given), frame.monochrome
+            exposures.append(Exposure(camera, frame.time_ns, frame.intrinsics, X_WC, X_WP, shown, not self._moving[camera]))
+            self._newest[camera] = (now_ns, exposures[-1], frame)
+        return exposures
+
+    def fresh(self) -> list[Exposure]:
+        return [exposure for arrived, exposure, _ in self._newest.values() if 0 <= self._now_ns - arrived <= FRESH_NS]
+
+    def place(self, body: int, X_WO: np.ndarray) -> None:
+        """The body has been there all along."""
+        self.history.overwrite(body, X_WO)
+        for camera, (arrived, exposure, frame) in self._newest.items():
+            exposure.X_WP[body] = X_WO
+            self._newest[camera] = (arrived, replace(exposure, shown=tuple(sorted({body, *exposure.shown}))), frame)
+
+    def exposure_of(self, name: str) -> Exposure | None:
+        newest = self._newest.get(self._index.get(name, -1))
+        return None if newest is None else newest[1]
+
+    def pixels(self, exposure: Exposure, body: int) -> np.ndarray:
+        """[N, 2] whose convex hull holds the body."""
+        X_CO = poses.compose(poses.invert(exposure.X_WC), exposure.X_WP[body])
+        return self._extents[body].pixels(exposure.intrinsics, X_CO)
+
+    def distinct_colors(self, camera: int) -> np.ndarray:
+        """[N, 3] sampled from its newest frame, so that a small object has as many samples as the table."""
+        colors = self._newest[camera][2].rgb[::4, ::4].reshape(-1, 3)
+        _, first, counts = np.unique((colors // 16) @ [256, 16, 1], return_index=True, return_counts=True)
+        return colors[first.repeat(np.minimum(counts // 4, 5))] / (255 * self.backgrounds[camera].gain)
+
+    def reports(self) -> dict[str, CameraReport]:
+        return {
+            frame.camera: CameraReport(
+                exposure.X_WC,
+                float(np.linalg.norm(self.belief.camera_errors[camera, 3:])),
+                bool(self.belief.bumped[camera]),
+                self.residuals[camera],
+                float(self.backgrounds[camera].gain.mean()),
+            )
+            for camera, (_, exposure, frame) in self._newest.items()
+        }

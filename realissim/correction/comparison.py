@@ -1,0 +1,105 @@
+"""Renders bodies into the frames that may show them and measures the cues."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from realissim.correction import cue_kernels, probe_kernels
+from realissim.correction.appearance import Appearance
+from realissim.correction.background import Backgrounds
+from realissim.correction.bodies import Extent
+from realissim.geometry import poses
+from realissim.geometry.camera import Intrinsics
+from realissim.splatting.buffers import Buffer, Launcher
+from realissim.splatting.renderer import Renderer, View
+
+MARGIN = 7  # px around a body in its window
+MAX_WINDOW = 140  # px; a body that looks larger is rendered at a lower resolution, so cost does not grow with the image
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """A camera's newest frame, and the twin at the instant it was taken."""
+
+    camera: int
+    time_ns: int
+    intrinsics: Intrinsics
+    X_WC: np.ndarray  # [7], with the learnt error taken out
+    X_WP: np.ndarray  # [parts, 7]: bodies, then fixtures, then links
+    shown: tuple[int, ...]  # the parts whose pose is known
+    fixed: bool  # the camera stands still, so it has a background plate
+
+
+@dataclass(eq=False)
+class Sighting:
+    """One body to look for in one exposure."""
+
+    exposure: Exposure
+    body: int
+    X_WO: np.ndarray  # [7] where it is expected
+    appearance: Appearance
+    reach: int  # px to search from there
+    use_plate: bool  # the plate is known not to contain the body
+
+
+@dataclass(eq=False)
+class Cues:
+    """Of S sightings. The fields of `table` are those of `cue_kernels.Cue`."""
+
+    table: np.ndarray  # [S, PROBES]
+    pixel_size: np.ndarray  # [S] m per pixel of the window, at the body
+    step: np.ndarray  # [S] frame pixels per pixel of the window
+
+
+def _window(intrinsics: Intrinsics, pixels: np.ndarray) -> tuple[Intrinsics, np.ndarray, float]:
+    """The view around these pixels, the frame's pixel at its origin, and its step. Empty if none is in the frame."""
+    low, high = np.zeros(2), np.zeros(2)
+    if len(pixels):
+        size = (intrinsics.width, intrinsics.height)
+        low, high = pixels.min(0).clip(0, size), pixels.max(0).clip(0, size)
+    step = max(float(np.sqrt((high - low).prod())) / (MAX_WINDOW - 2 * MARGIN), 1.0)
+    origin = np.floor(low - MARGIN * step)
+    width, height = (2 * int(extent / step / 2) + 2 * MARGIN + 2 for extent in high - low)
+    cx, cy = (intrinsics.cx - origin[0]) / step, (intrinsics.cy - origin[1]) / step
+    return Intrinsics(width, height, intrinsics.fx / step, intrinsics.fy / step, cx, cy), origin, step
+
+
+class Comparator:
+    def __init__(self, renderer: Renderer, backgrounds: Backgrounds, extents: Sequence[Extent], device: str) -> None:
+        self._renderer, self.extents = renderer, extents
+        self._sightings = Buffer(probe_kernels.Sighting, device)
+        self._probes, self._cues = Buffer(probe_kernels.Probe, device), Buffer(cue_kernels.Cue, device)
+        shared = (self._sightings, renderer.viewports, renderer.pixels, self._probes)
+        self._place = Launcher(probe_kernels.place_probes, *shared)
+        self._measure = Launcher(cue_kernels.measure, backgrounds.pictures, *shared, self._cues)
+
+    def compare(self, sightings: Sequence[Sighting], displacements: np.ndarray) -> Cues:
+        """With each body displaced [S, 6] from where it is expected."""
+        count, views = len(sightings), []
+        centers = np.array([self.extents[sighting.body].center for sighting in sightings])
+        X_WO = poses.displace(np.array([sighting.X_WO for sighting in sightings]), displacements, centers)
+        X_CO = poses.compose(poses.invert(np.array([sighting.exposure.X_WC for sighting in sightings])), X_WO)
+        pivots, depths = poses.transform_points(X_WO, centers), poses.transform_points(X_CO, centers)[:, 2]
+        table, focals = self._sightings.reserve(count), np.empty(count)
+        for i, sighting in enumerate(sightings):
+            exposure, look = sighting.exposure, sighting.appearance
+            pixels = self.extents[sighting.body].pixels(exposure.intrinsics, X_CO[i])
+            window, origin, step = _window(exposure.intrinsics, pixels)
+            others = tuple(part for part in exposure.shown if part != sighting.body)
+            coarse = window.resized(window.width // 2, window.height // 2)
+            views.append(View(window, exposure.X_WC, (sighting.body,), X_WO[i : i + 1]))
+            views.append(View(coarse, exposure.X_WC, others, exposure.X_WP[list(others)]))
+            search = (sighting.use_plate and exposure.fixed, min(sighting.reach, cue_kernels.MAX_REACH))
+            table[i] = (exposure.camera, origin, step, pivots[i], look.response, look.tolerance, *search)
+            focals[i] = window.fx
+        self._sightings.upload(count)
+        self._probes.reserve(count * probe_kernels.PROBES)
+        self._cues.reserve(count * probe_kernels.PROBES)
+        self._renderer.render(views)
+        self._place(count)
+        self._measure((count, probe_kernels.PROBES))
+        cues = self._cues.read(count * probe_kernels.PROBES).reshape(count, -1).copy()
+        return Cues(cues, np.maximum(depths, 0.05) / focals, table["step"].astype(float))

@@ -1,0 +1,77 @@
+"""Decides from the cameras' agreement which of them to believe, and what status a body has."""
+
+from __future__ import annotations
+
+from realissim.correction.alignment import Agreement
+from realissim.scene.state import Status
+
+FRESH_NS = 150_000_000  # for so long after a frame arrives, what it showed counts
+LONG_UNSEEN_NS = 400_000_000
+# The share of the outline that the best camera must match:
+TO_KEEP, TO_RESUME, TO_FIND = 0.15, 0.3, 0.5
+USEFUL = 0.08  # from this share on, a camera helps once another has confirmed the pose
+
+
+def supports(agreement: Agreement) -> bool:
+    return agreement.matched >= USEFUL and agreement.opposed < 0.4 * agreement.matched and agreement.bare < 0.4
+
+
+def contradicts(agreement: Agreement) -> bool:
+    return agreement.opposed > max(0.2, 0.7 * agreement.matched) or (agreement.bare > 0.6 and agreement.exposed > 0.3)
+
+
+def quality(agreements: list[Agreement]) -> float:
+    """Ranks poses that a search has proposed."""
+    return sum(a.matched - 2 * a.opposed + 0.5 * a.exposed * (a.own - a.bare) for a in agreements) / len(agreements)
+
+
+def confirms(agreements: list[Agreement], needed: float) -> bool:
+    votes = [agreement.matched for agreement in agreements if supports(agreement)]
+    against = sum(max(agreement.opposed, agreement.bare) for agreement in agreements if contradicts(agreement))
+    return bool(votes) and max(votes) >= needed and sum(votes) > against
+
+
+class Verdict:
+    """One body's."""
+
+    def __init__(self, status: Status) -> None:
+        self.status = status
+        self.residual = self.visible = 0.0
+        self._latest: dict[int, tuple[int, Agreement]] = {}  # by camera
+        self._tracked_ns: int | None = None
+        self._contradicted = 0  # ticks in a row with new frames
+
+    def _fresh(self, now_ns: int) -> list[Agreement]:
+        return [agreement for time_ns, agreement in self._latest.values() if now_ns - time_ns <= FRESH_NS]
+
+    @property
+    def judged(self) -> bool:
+        """Whether any frame has been compared with this pose."""
+        return bool(self._latest)
+
+    def unseen_ns(self, now_ns: int) -> float:
+        return float("inf") if self._tracked_ns is None else now_ns - self._tracked_ns
+
+    def judge(self, now_ns: int, agreements: dict[int, Agreement], determined: bool) -> bool:
+        """Takes this tick's agreements by camera, and whether they fix the position. True if they are to be used."""
+        self._latest.update({camera: (now_ns, agreement) for camera, agreement in agreements.items()})
+        fresh = self._fresh(now_ns)
+        needed = TO_KEEP if self.unseen_ns(now_ns) < LONG_UNSEEN_NS else TO_RESUME
+        confirmed = confirms(fresh, TO_FIND if self.status in (Status.LOST, Status.LOCATING) else needed)
+        # What older frames confirmed does not outweigh a new one, unless another new one agrees with them.
+        if any(map(contradicts, agreements.values())) and not any(map(supports, agreements.values())):
+            confirmed &= not any(map(contradicts, (a for a in fresh if a not in agreements.values())))
+        if confirmed and determined:
+            self.status, self._tracked_ns, self._contradicted = Status.TRACKED, now_ns, 0
+        elif self.status is not Status.LOCATING:
+            if agreements:
+                self._contradicted = self._contradicted + 1 if any(map(contradicts, fresh)) and not confirmed else 0
+            self.status = Status.LOST if self.status is Status.LOST or self._contradicted >= 2 else Status.PREDICTED
+        seeing = [agreement for agreement in fresh if agreement.matched > 0]
+        self.visible = max((agreement.matched for agreement in seeing), default=0.0)
+        self.residual = sum(a.residual * a.matched for a in seeing) / (sum(a.matched for a in seeing) or 1.0)
+        return confirmed
+
+    def restart(self, status: Status) -> None:
+        """The pose has been replaced, so what was said about the old one no longer counts."""
+        self.status, self._latest, self._tracked_ns, self._contradicted = status, {}, None, 0

@@ -1,0 +1,102 @@
+"""What is remembered about one body from tick to tick: how each camera shows it, and how well."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from realissim.correction import verdict
+from realissim.correction.alignment import NEAR_REACH, Agreement
+from realissim.correction.appearance import Appearance
+from realissim.correction.comparison import Exposure, Sighting
+from realissim.correction.cue_kernels import MAX_REACH
+from realissim.correction.probe_kernels import OUTLINE, TEXTURE
+from realissim.scene.state import Status
+
+TO_LEARN = 0.35  # the share of the outline that must match before colours are learnt from within it
+TO_CONFIRM = 0.45  # and before a guessed appearance is believed
+PATIENCE = 8  # frames in which an exposed body does not match, after which its appearance is doubted
+DILATION_CREEP = 1e-4  # px^2 per frame
+
+
+def _interior(cues: np.ndarray) -> np.ndarray:
+    interior = cues[OUTLINE + TEXTURE :]
+    return interior[interior["used"] > interior["hidden"]]
+
+
+def guess_appearance(cues: np.ndarray) -> Appearance:
+    """From a sighting's cues: the commonest colour within its outline that is not the background's."""
+    interior = _interior(cues)
+    if not len(interior):
+        return Appearance()
+    seen, weights = interior["seen"], 1.01 - interior["against"]
+    near = (((seen[:, None] - seen) ** 2).sum(-1) < 0.15**2) * weights
+    mode = near[near.sum(1).argmax()]
+    return Appearance.plain(mode @ seen / mode.sum())
+
+
+@dataclass(eq=False)
+class _Outlook:
+    """The body through one camera."""
+
+    appearance: Appearance = field(default_factory=Appearance)
+    trial: Appearance | None = None  # to be tried on the next frame instead
+    erased: bool = False  # the plate holds no trace of it
+    matched: float = 0.0  # in the last frame
+    misses: int = 0
+
+
+class Watch:
+    def __init__(self, cameras: int, status: Status, orientation: np.ndarray, has_color: bool) -> None:
+        self.verdict = verdict.Verdict(status)
+        self.orientation = orientation  # when it was last tracked
+        self.has_color = has_color
+        self.surprise = 0.0  # m, by which the last prediction was off
+        self.lifted = False
+        self.stiffness = np.zeros((6, 6))  # of its last visual force
+        self._outlooks = [_Outlook() for _ in range(cameras)]
+
+    def best_appearance(self, camera: int) -> Appearance:
+        """This camera's own if it has seen the body, else another's, else as declared."""
+        if self._outlooks[camera].appearance.confirmed:
+            return self._outlooks[camera].appearance
+        learnt = next((outlook.appearance for outlook in self._outlooks if outlook.appearance.confirmed), None)
+        return Appearance() if learnt is None else Appearance(learnt.response.copy())
+
+    def sighting(self, exposure: Exposure, body: int) -> Sighting:
+        outlook, X_WO = self._outlooks[exposure.camera], exposure.X_WP[body]
+        if outlook.matched < verdict.TO_KEEP or not outlook.appearance.confirmed:
+            reach = MAX_REACH - 6
+        else:
+            distance = float(np.linalg.norm(X_WO[:3] - exposure.X_WC[:3]))
+            reach = NEAR_REACH + int(3 * self.surprise * exposure.intrinsics.fx / max(distance, 0.05))
+        return Sighting(exposure, body, X_WO, outlook.trial or self.best_appearance(exposure.camera), reach, outlook.erased)
+
+    def has_slipped(self, sighting: Sighting, agreement: Agreement) -> bool:
+        """Whether a short reach has just lost much of the outline, as when the body suddenly moves fast."""
+        return agreement.matched < 0.6 * self._outlooks[sighting.exposure.camera].matched - 0.1
+
+    def found(self, looks: dict[int, Appearance]) -> None:
+        for camera, outlook in enumerate(self._outlooks):
+            outlook.trial, outlook.erased, outlook.matched, outlook.misses = looks.get(camera), False, 0.0, 0
+        self.surprise, self.lifted = 0.0, False
+
+    def learn(
+        self, sighting: Sighting, agreement: Agreement, cues: np.ndarray, dilation: tuple[float, float], believed: bool
+    ) -> bool:
+        """`dilation` is the solve's value and information. True if the body is now to be erased from the plate."""
+        outlook, look = self._outlooks[sighting.exposure.camera], sighting.appearance
+        outlook.matched, outlook.trial = agreement.matched if believed else 0.0, None
+        if believed and agreement.matched >= (TO_LEARN if look.confirmed else TO_CONFIRM):
+            interior = _interior(cues)
+            look.learn(interior["albedo"], interior["normal"], interior["seen"], interior["own"])
+            look.dilation, look.dilation_variance = dilation[0], 1 / dilation[1] + DILATION_CREEP
+            first, outlook.appearance, outlook.erased, outlook.misses = not outlook.erased, look, True, 0
+            return first
+        outlook.misses += agreement.exposed > TO_CONFIRM
+        doubted = not outlook.appearance.confirmed or outlook.misses > PATIENCE
+        # Only where the body is known or declared to be, or anything of its shape might be taken for it.
+        if doubted and outlook.misses % 2 and self.verdict.status is not Status.LOST:
+            outlook.trial = guess_appearance(cues)
+        return False

@@ -1,0 +1,1 @@
+"""The one loop: predict, compare, correct."""

@@ -1,0 +1,131 @@
+"""`Twin`: the simulation that cameras keep true. It reads no clock, so live topics and recordings run the same step."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from realissim.correction.estimator import Estimator
+from realissim.geometry import poses
+from realissim.physics.simulator import Simulator
+from realissim.scene.description import Scene
+from realissim.scene.observation import Frame, Observation
+from realissim.scene.state import Correction, State, Status
+from realissim.splatting.warp_renderer import WarpRenderer
+from realissim.twin.likeness import likeness
+from realissim.twin.robots import Robots
+from realissim.twin.settings import Settings
+from realissim.twin.snapshot import ObjectSnapshot, Snapshot
+from realissim.twin.warmup import prepare_kernels
+
+MAX_STEP = 0.25  # s; of a longer gap between ticks only this much is simulated
+
+
+class Twin:
+    """Not thread-safe."""
+
+    def __init__(self, scene: Scene, settings: Settings | None = None, device: str = "cpu") -> None:
+        prepare_kernels(device=device)
+        self.scene, self.settings, self._device = scene, settings or Settings(), device
+        self._simulator = Simulator(scene, 1, device)
+        self._start = self._simulator.state()
+        self._renderer = WarpRenderer([part.gaussians for part in (*scene.bodies, *scene.fixtures, *scene.links)], device)
+        self.reset()
+
+    def reset(self) -> None:
+        """Back to the scene's start. All that was learnt is forgotten."""
+        self._simulator.set_state(self._start)
+        self._state = self._simulator.state()
+        self._estimator = Estimator(self.scene, self._renderer, self._device)
+        self._robots = Robots(self.scene)
+        self._time_ns: int | None = None
+        self._dt, self._applied = 0.0, np.zeros((len(self.scene.bodies), 6))
+
+    def relocate(self) -> None:
+        """Searches for every object again. Each is `lost` until the cameras confirm it, where it is or elsewhere."""
+        self._estimator.relocate(Status.LOST)
+
+    def step(self, observation: Observation) -> Snapshot:
+        """Advances to the observation's time and corrects the result from its frames."""
+        elapsed = 0.0 if self._time_ns is None else (observation.time_ns - self._time_ns) / 1e9
+        restarted = observation.restarted or elapsed < 0
+        self._time_ns, self._dt = observation.time_ns, 0.0 if restarted else min(elapsed, MAX_STEP)
+        if restarted:
+            self._state.body_twists[:] = 0
+            self._simulator.set_state(self._state)
+            self._estimator.relocate(Status.PREDICTED)
+        support = self._predict(observation, 0.0 if restarted else elapsed)
+        estimate = self._estimator.estimate(
+            observation.time_ns, self._dt, observation.frames, self._state, support, self.settings.visual_forces
+        )
+        self._place(estimate.found)
+        self._apply(estimate.correction)
+        self._estimator.settle(self._state)
+        return self.snapshot()
+
+    def _predict(self, observation: Observation, elapsed: float) -> np.ndarray:
+        """Moves the robots and steps physics. Returns the bodies' supports."""
+        state = self._state
+        X_WL, jumped = self._robots.follow(observation.joints, elapsed)
+        if not self.settings.physics:
+            state.link_poses[0], state.link_active[0], state.body_twists[:] = X_WL, self._robots.links_known, 0
+            return np.zeros((len(self.scene.bodies), 6, 6))
+        if jumped.any():
+            state.link_poses[0, jumped], state.link_active[0] = X_WL[jumped], self._robots.links_known
+            self._simulator.set_state(state)
+        # The first tick has no duration, but needs a step to find what each body rests on.
+        self._simulator.step(max(self._dt, 1e-4), X_WL[None])
+        self._state = self._simulator.state()
+        return self._simulator.support()[0]
+
+    def _place(self, found: dict[int, np.ndarray]) -> None:
+        state = self._state
+        for body, X_WO in found.items():
+            state.body_poses[0, body], state.body_twists[0, body], state.body_active[0, body] = X_WO, 0, True
+        if found:
+            self._simulator.set_state(state)
+
+    def _apply(self, correction: Correction) -> None:
+        state = self._state
+        if not self.settings.physics:
+            self._applied = correction.displacement[0]
+            centers = np.array([body.center_of_mass for body in self.scene.bodies]).reshape(-1, 3)
+            state.body_poses[0] = poses.displace(state.body_poses[0], self._applied, centers)
+            state.body_twists += correction.twist_change
+            self._simulator.set_state(state)
+        elif self.settings.visual_forces and correction.stiffness.any():
+            self._applied = self._simulator.correct(correction)[0]
+            self._state = self._simulator.state()
+        else:
+            self._applied = np.zeros_like(self._applied)
+
+    def snapshot(self) -> Snapshot:
+        """The twin after the last step. Its arrays are the caller's to keep."""
+        covariances = self._estimator.cameras.belief.body_covariances()
+        objects = {body.name: self._object(i, self._state, covariances[i]) for i, body in enumerate(self.scene.bodies)}
+        return Snapshot(self._time_ns or 0, objects, self._robots.snapshots(), self._estimator.cameras.reports())
+
+    def _object(self, index: int, state: State, covariance: np.ndarray) -> ObjectSnapshot:
+        body, verdict = self.scene.bodies[index], self._estimator.watches[index].verdict
+        X_WO, R_WO = state.body_poses[0, index], poses.rotation_matrix(state.body_poses[0, index, 3:])
+        x, y, z = R_WO @ body.center_of_mass
+        to_origin = np.eye(6)
+        to_origin[:3, 3:] = [[0, -z, y], [z, 0, -x], [-y, x, 0]]
+        # The steady force that would have moved the body as far in this tick.
+        acceleration = 2 * self._applied[index] / max(self._dt, 1e-3) ** 2 * (self._dt > 0)
+        force = np.concatenate([body.mass * acceleration[:3], R_WO @ body.inertia @ R_WO.T @ acceleration[3:]])
+        twist_covariance = self._estimator.twist_covariance(index)
+        return ObjectSnapshot(
+            pose=X_WO.copy(),
+            twist=to_origin @ state.body_twists[0, index],
+            covariance=to_origin @ covariance @ to_origin.T,
+            twist_covariance=to_origin @ twist_covariance @ to_origin.T,
+            visual_force=force,
+            particles=body.particles.positions @ R_WO.T + X_WO[:3],
+            status=verdict.status,
+            residual=verdict.residual,
+            visible=verdict.visible,
+        )
+
+    def render(self, frame: Frame) -> np.ndarray:
+        """[H, W, 3] uint8 RGB: the twin as this frame's camera should have seen it, over the learnt background."""
+        return likeness(frame, self._estimator, self._renderer, self._state)
