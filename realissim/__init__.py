@@ -1,1 +1,62 @@
-"""A real-time digital twin for robot labs."""
+"""A real-time digital twin for robot labs.
+
+The names in `__all__` are the public interface. Each is imported on first use, so `import realissim` costs nothing.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Frame",
+    "Intrinsics",
+    "Observation",
+    "Settings",
+    "Snapshot",
+    "Status",
+    "Twin",
+    "UserError",
+    "__version__",
+    "load_scene",
+    "open_recording",
+    "replay",
+]
+
+_MODULES = {
+    "Frame": "scene.observation",
+    "Intrinsics": "geometry.camera",
+    "Observation": "scene.observation",
+    "Settings": "twin.settings",
+    "Snapshot": "twin.snapshot",
+    "Status": "scene.state",
+    "Twin": "twin.twin",
+    "UserError": "errors",
+    "load_scene": "scene.loader",
+    "open_recording": "recording.source",
+    "replay": "recording.replay",
+}
+
+if TYPE_CHECKING:
+    from realissim.errors import UserError
+    from realissim.geometry.camera import Intrinsics
+    from realissim.recording.replay import replay
+    from realissim.recording.source import open_recording
+    from realissim.scene.loader import load_scene
+    from realissim.scene.observation import Frame, Observation
+    from realissim.scene.state import Status
+    from realissim.twin.settings import Settings
+    from realissim.twin.snapshot import Snapshot
+    from realissim.twin.twin import Twin
+else:  # hidden from type checkers, which would otherwise accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,42 @@
+"""Ctrl-C and SIGTERM, which mean the same here."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Stopped(BaseException):
+    """Not an `Exception`, so that nothing on its way takes it for a failure."""
+
+    def __init__(self, number: int) -> None:
+        self.exit_code = 128 + number  # as shells report a signal
+
+
+def raise_on_stop() -> None:
+    def stop(number: int, _: object) -> None:
+        raise Stopped(number)
+
+    for number in _STOPS:
+        signal.signal(number, stop)
+
+
+@contextmanager
+def deferred() -> Iterator[list[Stopped]]:
+    """The first signal is only added to the list, so that the block can end in good order. A second one is raised."""
+    received: list[Stopped] = []
+
+    def note(number: int, _: object) -> None:
+        if received:
+            raise Stopped(number)
+        received.append(Stopped(number))
+
+    before = {number: signal.signal(number, note) for number in _STOPS}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,190 @@
+"""Writes a run's folder so that a kill at any moment leaves what was done readable."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import os
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from realissim.errors import UserError
+from realissim.recording.health import Health
+from realissim.twin.snapshot import Snapshot
+from realissim.twin.summary import Summary
+
+POSES, PARTICLES, SUMMARY, FILM = "poses.csv", "particles.npz", "summary.json", "film.mp4"
+_FILES = (POSES, PARTICLES, SUMMARY, FILM)
+_HEADER = "time,object,x,y,z,qx,qy,qz,qw,status\n"
+
+_HEALTH_PERIOD_NS, _SUMMARY_PERIOD_NS = 100_000_000, 2_000_000_000  # on the twin's clock
+_PARTICLES_GROWTH = 1.25  # an .npz cannot be appended to; rewriting it at this growth keeps the total cost linear
+
+
+class Results:
+    """A context manager. Nothing is written or replaced before the first tick, so a failed start leaves no trace.
+
+    `about` goes into summary.json as it is. Set `complete` when the run has reached its proper end.
+    """
+
+    def __init__(self, folder: Path | str, *, overwrite: bool = False, about: Mapping[str, Any] | None = None) -> None:
+        self.folder, self.complete = Path(folder), False
+        self._overwrite, self._summary = overwrite, Summary(about or {})
+        self._health: Callable[[], Sequence[Health]] = tuple
+        self._warnings: Sequence[str] = ()
+        self._files = ExitStack()
+        self._poses: IO[bytes] | None = None
+        self._times: IO[bytes]  # float64 seconds, spooled to disk so that memory stays flat
+        self._new_folders = [path for path in (self.folder, *self.folder.parents) if not os.path.lexists(path)]
+        self._health_ns = self._summary_ns = self._particles_ticks = 0
+        self._check_folder()
+
+    def __enter__(self) -> Results:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self.complete &= failure is None
+        # A full disk would fail here again, and hide the first error.
+        with self._files, suppress(UserError) if failure else ExitStack():
+            if self._poses is not None:
+                self._summary.add_health(self._health(), 0)
+                self._save_particles()
+                self._save_summary()
+
+    @property
+    def ticks(self) -> int:
+        return self._summary.ticks
+
+    def watch(self, health: Callable[[], Sequence[Health]], warnings: Sequence[str] = ()) -> None:
+        """Gives the summary the inputs' health, and a list of warnings that may still grow."""
+        self._health, self._warnings = health, warnings
+
+    def add(self, snapshot: Snapshot, tick_seconds: float) -> None:
+        """`tick_seconds` is how long the tick took to compute."""
+        now_ns, is_first = snapshot.time_ns, self._poses is None
+        if is_first:
+            self._health_ns = now_ns
+        with self._writing(POSES):
+            self._poses = self._poses or self._start()
+            _append_whole(self._poses, (_HEADER if is_first else "") + _rows(snapshot))
+            self._times.write(np.float64(now_ns / 10**9).tobytes())
+        self._summary.add(snapshot, tick_seconds)
+        if is_first or abs(now_ns - self._health_ns) >= _HEALTH_PERIOD_NS:
+            self._summary.add_health(self._health(), max(now_ns - self._health_ns, 0))
+            self._health_ns = now_ns
+        if self.ticks >= _PARTICLES_GROWTH * self._particles_ticks:
+            self._save_particles()
+        if is_first or abs(now_ns - self._summary_ns) >= _SUMMARY_PERIOD_NS:
+            self._save_summary()
+            self._summary_ns = now_ns
+
+    def summary(self) -> dict[str, Any]:
+        """The contents of summary.json."""
+        return self._summary.as_json(self.complete, self._warnings)
+
+    def discard(self) -> None:
+        """Removes what this run has written, and the folders that it made."""
+        if self._poses is None:
+            return
+        self._files.close()
+        self._poses = None
+        self._remove_files()
+        with suppress(OSError):  # someone else has put a file there
+            for folder in self._new_folders:
+                folder.rmdir()
+
+    def _check_folder(self) -> None:
+        nearest = self._new_folders[-1].parent if self._new_folders else self.folder
+        if not nearest.is_dir():
+            raise UserError(f"{nearest} is not a folder, so results cannot go to {self.folder}. Choose another.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise UserError(f"{nearest} is not writable, so results cannot go to {self.folder}. Choose another.")
+        if not self._overwrite and (found := [name for name in _FILES if (self.folder / name).exists()]):
+            raise UserError(
+                f"{self.folder} already holds results ({', '.join(found)}). Choose another folder, or add --overwrite."
+            )
+
+    def _start(self) -> IO[bytes]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if self._overwrite:
+            self._remove_files()
+        self._times = self._files.enter_context(tempfile.TemporaryFile(dir=self.folder, buffering=0))  # noqa: SIM115
+        # "x" fails if another run has taken the folder since it was checked.
+        return self._files.enter_context((self.folder / POSES).open("xb", buffering=0))
+
+    def _remove_files(self) -> None:
+        for name in _FILES:
+            (self.folder / name).unlink(missing_ok=True)
+
+    def _save_particles(self) -> None:
+        header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": (self._times.tell() // 8,)}
+        with (
+            self._replacing(PARTICLES) as file,
+            zipfile.ZipFile(file, "w") as archive,
+            archive.open("time.npy", "w", force_zip64=True) as member,
+        ):
+            np.lib.format.write_array_header_1_0(member, header)
+            self._times.seek(0)
+            try:
+                shutil.copyfileobj(self._times, member)
+            finally:
+                self._times.seek(0, os.SEEK_END)
+        self._particles_ticks = self.ticks
+
+    def _save_summary(self) -> None:
+        with self._replacing(SUMMARY) as file:
+            file.write(json.dumps(self.summary(), indent=2, allow_nan=False).encode() + b"\n")
+
+    @contextmanager
+    def _replacing(self, name: str) -> Iterator[IO[bytes]]:
+        draft = self.folder / f".{name}.part"
+        with self._writing(name):
+            try:
+                with draft.open("wb") as file:
+                    yield file
+                draft.replace(self.folder / name)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise UserError(
+                f"Cannot write {self.folder / name}: {error.strerror}. Make room or choose another folder."
+            ) from error
+
+
+def format_time(time_ns: int) -> str:
+    """Seconds with all nine decimals, which a float could not hold at today's dates."""
+    seconds, rest = divmod(abs(time_ns), 10**9)
+    return f"{'-' if time_ns < 0 else ''}{seconds}.{rest:09d}"
+
+
+def _rows(snapshot: Snapshot) -> str:
+    text, time = io.StringIO(), format_time(snapshot.time_ns)
+    csv.writer(text, lineterminator="\n").writerows(
+        (time, name, *(f"{value:.7f}" for value in item.pose.tolist()), item.status.value)
+        for name, item in snapshot.objects.items()
+    )
+    return text.getvalue()
+
+
+def _append_whole(file: IO[bytes], text: str) -> None:
+    """Writes all of the text or, when the disk is full, none of it."""
+    data, start = text.encode(), file.tell()
+    try:
+        while data:
+            data = data[file.write(data) :]
+    except OSError:
+        file.truncate(start)
+        raise
