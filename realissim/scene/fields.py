@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator
 
 from realissim.scene import limits
+from realissim.scene.names import is_legible
 
 QUATERNION_TOLERANCE = 0.05  # of its length; covers [0, 0, 0.7, 0.7]
 MAX_GROUND_TILT = math.radians(60)
@@ -63,7 +64,7 @@ def _unit_color(color: tuple[float, ...]) -> tuple[float, ...]:
 
 
 def _text(text: str) -> str:
-    if not text.strip() or not text.isprintable():
+    if not is_legible(text):
         raise ValueError(f"{text!r} is blank or holds control characters. In double quotes, write / for \\.")
     return text
 

@@ -23,6 +23,10 @@ def topic_token(name: str) -> str:
     return token if token[0].isalpha() else f"n{token}"
 
 
+def is_legible(text: str) -> bool:
+    return bool(text.strip()) and not any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in text)
+
+
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or lists them."""
     names = list(valid)

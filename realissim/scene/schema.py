@@ -14,7 +14,7 @@ from realissim.scene import limits
 from realissim.scene.description import DEFAULT_FRICTION
 from realissim.scene.document import Document, Key
 from realissim.scene.fields import Color, Friction, ImageSize, Plane, Point, Quaternion, Text, Topic, Topics, within
-from realissim.scene.names import suggestion, topic_token
+from realissim.scene.names import is_legible, suggestion, topic_token
 from realissim.scene.robot import DEFAULT_LINK_FRICTION
 
 FORMAT = 1
@@ -164,7 +164,7 @@ class SceneFile(_Entry):
             raise ValueError(f"has {len(entries)} entries, and the limit is {most}. Remove some.")
         taken: dict[str, str] = {}
         for name in entries:
-            if not name.strip() or not name.isprintable():
+            if not is_legible(name):
                 raise ValueError(f"the name {name!r} is blank or holds control characters. Choose another.")
             token = topic_token(name)
             if (other := taken.setdefault(token, name)) != name:

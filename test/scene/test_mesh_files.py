@@ -90,6 +90,13 @@ def test_collada_is_scaled_by_its_unit_and_not_turned(tmp_path, up):
     assert read_mesh(tmp_path / "a.dae", set()).triangles.max((0, 1)) == pytest.approx([0.05, 0.03, 0.02])
 
 
+def test_collada_keeps_its_material_colour(tmp_path):
+    mesh = box()
+    mesh.visual = TextureVisuals(np.zeros((8, 2)), PBRMaterial(baseColorFactor=[1.0, 0.2, 0.0, 1.0]))
+    mesh.export(tmp_path / "a.dae")
+    assert np.allclose(colors(tmp_path / "a.dae")[1], [1, 0.2, 0], atol=0.005)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "problem"),
     [

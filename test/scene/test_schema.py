@@ -54,7 +54,9 @@ def test_ways_of_typing_one_scene_read_alike(read, typed):
     assert read(typed).model_dump() == read(SCENE).model_dump()
 
 
-@pytest.mark.parametrize("name", ["012345", "220422302296", "1e3", "1_000", "on", "no", "null", "1.10", "0x1F"])
+@pytest.mark.parametrize(
+    "name", ["012345", "220422302296", "1e3", "1_000", "on", "no", "null", "1.10", "0x1F", "a\u200db"]
+)
 def test_names_are_kept_as_typed(read, name):
     assert list(read(SCENE.replace("front:", f"{name}:")).cameras) == [name]
 
