@@ -1,8 +1,82 @@
+"""One description for pip and for colcon, which reads metadata only from here."""
+
+import re
+from pathlib import Path
+
 from setuptools import find_packages, setup
 
+NAME = "realissim"
+HERE = Path(__file__).parent
+VERSION = re.search(r'__version__ = "(.+)"', (HERE / NAME / "__init__.py").read_text())[1]
+
+# The lower bounds admit numpy 1.26, which ROS 2 Jazzy is built against, as well as numpy 2.
+DEPENDENCIES = [
+    "av>=12",  # encodes films
+    "click>=8.1",
+    "lz4>=4",  # compressed bags
+    "mcap>=1.2",
+    "numpy>=1.26",
+    "opencv-python-headless>=4.10",
+    "pillow>=10",  # trimesh reads textures with it
+    "pycollada>=0.8",  # and Collada meshes with this
+    "pydantic>=2.7",
+    "pyyaml>=6",
+    "rosbags>=0.11",
+    "scipy>=1.11",
+    "trimesh>=4.6",
+    "warp-lang>=1.19",
+    "xacro>=2.1",
+    "zstandard>=0.22",  # compressed bags
+]
+
+MESSAGES = [
+    "diagnostic-msgs",
+    "geometry-msgs",
+    "nav-msgs",
+    "sensor-msgs",
+    "std-msgs",
+    "std-srvs",
+    "trajectory-msgs",
+    "visualization-msgs",
+]
+
+EXTRAS = {
+    # For machines without ROS: beside an installed one, these wheels crash.
+    "ros": ["ros-rclpy[fastrtps]", *(f"ros-{name}" for name in MESSAGES)],
+    "learn": ["torch>=2.2"],
+    "gpu": ["gsplat>=1.5", "packaging", "torch>=2.2"],  # gsplat needs packaging but does not declare it
+    "rig": ["mujoco>=3.2"],
+    "cluster": ["ray>=2.30"],
+    "dev": ["hypothesis>=6.100", "import-linter>=2.1", "mypy>=1.10", "pytest>=8", "ruff>=0.6", "types-PyYAML"],
+}
+
+
+def shared(folder: str) -> tuple[str, list[str]]:
+    return f"share/{NAME}/{folder}", sorted(f"{folder}/{p.name}" for p in (HERE / folder).glob("*") if p.is_file())
+
+
 setup(
-    name="realissim",
-    version="0.1.0",
-    packages=find_packages(include=["realissim*"]),
-    entry_points={"console_scripts": ["realissim = realissim.cli:main"]},
+    name=NAME,
+    version=VERSION,
+    description="A real-time digital twin for robot labs",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={
+        NAME: ["py.typed"],
+        f"{NAME}.rig": ["*.urdf"],
+        f"{NAME}.ros": ["*.xml"],
+        f"{NAME}.sample": ["*.json", "*.npz", "*.obj", "*.urdf", "*.yaml", "recording/*.json", "recording/videos/*"],
+    },
+    include_package_data=False,
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        shared("launch"),
+        shared("config"),
+    ],
+    install_requires=DEPENDENCIES,
+    extras_require=EXTRAS,
+    entry_points={"console_scripts": [f"{NAME} = {NAME}.cli:main"]},
+    zip_safe=False,
 )
