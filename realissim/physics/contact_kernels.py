@@ -12,7 +12,9 @@ from realissim.physics.layout_kernels import Contact, ModelArrays, Mover, WorldA
 wp.set_module_options({"enable_backward": False})
 
 SOFTNESS = wp.constant(0.1)  # under its weight, a body on one contact sinks by this times g h^2
-MAX_SWEEPS = wp.constant(30)
+# A force needs more sweeps to pass through more bodies; with too few, a tall stack begins to sway.
+SWEEPS_PER_BODY = wp.constant(12)
+SWEEP_LIMITS = wp.constant(wp.vec2i(30, 120))
 SETTLED_SPEED = wp.constant(1.0e-5)  # m/s; a sweep that changes no contact by more is the last
 # A link is unstoppable, so it presses no harder than one contact squeezed by this much, and then slips in.
 LINK_SQUEEZE = wp.constant(0.003)  # m
@@ -147,7 +149,7 @@ def solve_velocities(
         impulse = contact.normal * row.push + row.drag
         apply_impulse(movers, contact.body, contact.body_arm, impulse)
         apply_impulse(movers, contact.other, contact.other_arm, -impulse)
-    for _ in range(MAX_SWEEPS):
+    for _ in range(wp.clamp(SWEEPS_PER_BODY * model.body_count, SWEEP_LIMITS[0], SWEEP_LIMITS[1])):
         if sweep(movers, contacts, rows, count) < SETTLED_SPEED * SETTLED_SPEED:
             break
     for index in range(count):

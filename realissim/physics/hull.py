@@ -25,12 +25,13 @@ def hull_sides(points: np.ndarray) -> list[Side]:
     hull = ConvexHull(points, qhull_options="QJ" if flat else None)
     triangles, normals = points[hull.simplices], hull.equations[:, :3]
     areas = np.linalg.norm(np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]), axis=1)
+    areas += 1e-30  # points in a row span none
     sides = []
     left = np.argsort(-areas, kind="stable")
     while len(left):
         near = normals[left] @ normals[left[0]] > np.cos(MERGE_ANGLE)
         members, left = left[near], left[~near]
-        normal = (areas[members] + 1e-30) @ normals[members]
+        normal = areas[members] @ normals[members]
         normal /= np.linalg.norm(normal)
         offset = float((triangles[members] @ normal).max())
         sides.append(Side(normal, offset, float(areas[members].sum() / areas.sum()), triangles[members]))

@@ -41,7 +41,8 @@ def particle_skin(particles: Particles) -> Surface:
     vertices, faces = _zero_surface(clearance[tuple(ball)] - cell * steps)
     vertices = origin + cell * vertices
 
-    for side in hull_sides(centers if len(centers) > 3 else vertices)[::-1]:
+    has_sides = len(centers) > 3 and np.linalg.matrix_rank(centers - centers[0], tol=0.1 * radius) > 1
+    for side in hull_sides(centers)[::-1] if has_sides else ():
         if side.area_share > FLAT_SIDE_SHARE:
             heights = vertices @ side.normal - (centers @ side.normal + radii).max()
             vertices -= np.where(heights > -0.6 * radius, heights, 0)[:, None] * side.normal

@@ -19,5 +19,5 @@ def test_the_skin_is_one_closed_surface_around_the_spheres(centers):
     mesh = trimesh.Trimesh(skin.vertices, skin.faces, process=False)
     assert set(map(tuple, mesh.edges)) == set(map(tuple, mesh.edges[:, ::-1]))
     assert mesh.body_count == 1
-    assert 0.4 < mesh.volume / np.prod(np.ptp(centers, axis=0) + 0.01) < 1.05
+    assert 0.3 < mesh.volume / np.prod(np.ptp(centers, axis=0) + 0.01) < 1.05
     np.testing.assert_allclose(mesh.bounds, [centers.min(0) - 0.005, centers.max(0) + 0.005], atol=0.002)
