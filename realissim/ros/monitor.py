@@ -1,0 +1,102 @@
+"""Once a second: /diagnostics, and a log line for each thing that has gone wrong or come right."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Hashable
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rclpy.node import Node
+
+from realissim.recording import health
+from realissim.recording.health import Health
+from realissim.recording.inputs import Inputs
+from realissim.ros import status
+from realissim.ros.outputs import Outlet
+from realissim.ros.sources import Sources
+from realissim.twin.snapshot import Snapshot
+
+_PERIOD = 1.0  # s of real time, so that reports go on while simulated time stands still
+_PATIENCE = 4.0  # s for discovery, before anything counts as missing
+_REPEAT_AFTER = 60.0  # s for which a warning must have been gone before it is logged again
+
+
+class Monitor:
+    def __init__(self, node: Node, inputs: Inputs, sources: Sources) -> None:
+        self.ticks = self.missed = 0
+        self._inputs, self._sources, self._log = inputs, sources, node.get_logger()
+        self._outlet = Outlet(node, DiagnosticArray, "/diagnostics")
+        self._prefix = node.get_namespace().strip("/") or "twin"
+        self._started = self._reported = time.monotonic()
+        self._durations: list[float] = []
+        self._recent_missed = 0
+        self._snapshot: Snapshot | None = None
+        self._states: dict[tuple[str, str], str] = {}  # as last logged, by kind and name
+        self._warned: dict[Hashable, float] = {}  # when each warning last applied
+
+    def count(self, snapshot: Snapshot, duration: float, missed: int) -> None:
+        self._snapshot = snapshot
+        self._durations.append(duration)
+        self.ticks, self.missed, self._recent_missed = (
+            self.ticks + 1,
+            self.missed + missed,
+            self._recent_missed + missed,
+        )
+
+    def report(self, rate: float) -> None:
+        """Call it often: it keeps its own pace."""
+        now = time.monotonic()
+        if now - self._reported < _PERIOD:
+            return
+        self._reported = max(self._reported + _PERIOD, now - _PERIOD / 2)
+        is_settled, snapshot = now - self._started > _PATIENCE, self._snapshot
+        idle = "paused: the clock stands still."
+        if snapshot is None:
+            idle = "waiting: use_sim_time is set, and nothing has come on /clock. Play with --clock, or unset it."
+        totals = {"ticks": self.ticks, "missed_ticks": self.missed}
+        entries = [status.loop_entry(rate, self._durations, self._recent_missed, totals, idle)]
+        if is_settled and entries[0].level != status.OK:
+            self._warn(entries[0].message.partition(":")[0], f"The loop is {entries[0].message}")
+        if snapshot is not None:
+            sources = self._inputs.health(snapshot.time_ns)
+            entries += status.status_entries(snapshot, sources)
+            self._log_changes(entries[1:], is_settled)
+            self._log_warnings(sources)
+        if is_settled and snapshot is not None:
+            for topic in self._sources.report(only_unheard=True):
+                self._warn((topic.key, topic.topic, topic.exists), topic.problem)
+        for entry in entries:
+            entry.name = f"{self._prefix}: {entry.name}"
+        self._outlet.offer(status.array, snapshot.time_ns if snapshot else 0, entries)
+        self._durations, self._recent_missed = [], 0
+        self._warned = {key: at for key, at in self._warned.items() if now - at < _REPEAT_AFTER}
+
+    def _log_changes(self, entries: list[DiagnosticStatus], is_settled: bool) -> None:
+        for entry in entries:
+            key, state = (entry.hardware_id, entry.name), entry.message.partition(":")[0]
+            # A topic that never came gets a better line from `Sources`.
+            is_early = state == health.WAITING and (not is_settled or _is_never_heard(entry.message))
+            if is_early or self._states.get(key) == state:
+                continue
+            self._states[key] = state
+            text = f"The {entry.hardware_id} {entry.name} is {entry.message}"
+            if state == health.OK or (entry.hardware_id == "object" and entry.level != status.ERROR):
+                self._log.info(f"{text}.")
+            else:
+                self._log.warning(text)
+
+    def _log_warnings(self, sources: tuple[Health, ...]) -> None:
+        for source in sources:
+            for text in source.warnings:
+                if not _is_never_heard(text):  # the figures in a warning change, and it is still the same one
+                    self._warn((source.kind, source.name, re.sub(r"[\d.]+", "", text)), f"{source.name}: {text}")
+
+    def _warn(self, key: Hashable, text: str) -> None:
+        if key not in self._warned:
+            self._log.warning(text)
+        self._warned[key] = time.monotonic()
+
+
+def _is_never_heard(text: str) -> bool:
+    return re.search(r"No (message|CameraInfo) on \S+ yet", text) is not None

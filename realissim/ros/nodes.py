@@ -1,0 +1,87 @@
+"""The nodes around the twin. All their callbacks run on the loop's thread, between ticks, so nothing is locked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from pydantic import BaseModel, ConfigDict, Field
+from rclpy.node import Node
+from std_srvs.srv import Trigger
+
+from realissim.recording.inputs import Inputs
+from realissim.ros import parameters, status
+from realissim.ros.clock import RosTime, TickGrid
+from realissim.ros.context import RosContext
+from realissim.ros.outputs import Outlet, Outputs
+from realissim.scene.description import Scene
+from realissim.scene.names import topic_token
+from realissim.twin.settings import Settings
+from realissim.twin.snapshot import Snapshot
+from realissim.twin.twin import Twin
+
+
+class SimulatorSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    rate: float = Field(default=30.0, ge=1, le=1000, description="Ticks per second.")
+
+
+def camera_nodes(context: RosContext, scene: Scene) -> dict[str, Node]:
+    """Each holds the subscriptions that feed one `CameraInput`."""
+    return {c.name: context.node(f"camera_{topic_token(c.name)}", has_parameters=False) for c in scene.cameras}
+
+
+class Estimator:
+    """The visual forces: their parameters, `status` and `relocate`. Parameters are checked before a twin exists."""
+
+    def __init__(self, context: RosContext) -> None:
+        self.node = context.node("estimator")
+        self.settings = Settings.model_validate({})
+        self._twin: Twin | None = None
+        parameters.declare(self.node, self.settings, self._apply)
+
+    def attach(self, twin: Twin, inputs: Inputs) -> None:
+        self._twin, self._inputs = twin, inputs
+        self._status = Outlet(self.node, DiagnosticArray, "status")
+        _serve(self.node, "relocate", twin.relocate, "Searching for every object.")
+
+    def publish(self, snapshot: Snapshot) -> None:
+        self._status.offer(self._status_message, snapshot)
+
+    def _status_message(self, snapshot: Snapshot) -> DiagnosticArray:
+        return status.array(snapshot.time_ns, status.status_entries(snapshot, self._inputs.health(snapshot.time_ns)))
+
+    def _apply(self, settings: Settings) -> None:
+        self.settings = settings
+        if self._twin is not None:
+            self._twin.settings = settings
+
+
+class Simulator:
+    """The clock and its ticks, the topics of objects and robots, and `reset`."""
+
+    def __init__(self, context: RosContext, rate: float) -> None:
+        self.node = context.node("simulator")
+        self.clock, self.grid = RosTime(self.node), TickGrid(rate)
+        parameters.declare(self.node, parameters.validated(SimulatorSettings(), {"rate": rate}), self._apply)
+
+    def attach(self, twin: Twin, scene: Scene) -> None:
+        self._outputs = Outputs(self.node, scene)
+        _serve(self.node, "reset", twin.reset, "The twin is back at the scene's start.")
+
+    def publish(self, snapshot: Snapshot) -> None:
+        self._outputs.publish(snapshot)
+
+    def _apply(self, settings: SimulatorSettings) -> None:
+        self.grid.rate = settings.rate
+
+
+def _serve(node: Node, name: str, action: Callable[[], Any], answer: str) -> None:
+    def handle(_: Any, response: Any) -> Any:
+        action()
+        response.success, response.message = True, answer
+        return response
+
+    node.create_service(Trigger, name, handle)
