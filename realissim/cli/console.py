@@ -5,9 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
+
+from realissim.twin.results import FILM
 
 
 def say(text: str) -> None:
@@ -28,7 +31,7 @@ def progress(label: str, length: int) -> Iterator[Callable[[int], None]]:
         yield lambda done: bar.update(done - bar.pos)
 
 
-def report(summary: Mapping[str, Any]) -> None:
+def report(summary: Mapping[str, Any], folder: Path, video: bool) -> None:
     """The closing lines of a run, from the contents of its summary.json."""
     if not summary["ticks"]:
         return
@@ -43,3 +46,8 @@ def report(summary: Mapping[str, Any]) -> None:
         click.echo(f"  {name}: {shares}" + ("" if residual is None else f"; residual {residual:.2f} px"))
     for text in summary["warnings"]:
         warn(text)
+    has_film = video and (folder / FILM).exists()
+    if video and not has_film:
+        warn("There is no film, because no camera gave a picture.")
+    film = f", and the film is {folder / FILM}" if has_film else ""
+    click.echo(f"Results{'' if summary['complete'] else ' so far'} are in {folder}{film}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
@@ -25,7 +25,7 @@ def raise_on_stop() -> None:
 
 
 @contextmanager
-def deferred() -> Iterator[list[Stopped]]:
+def deferred(on_stop: Callable[[], None] = lambda: None) -> Iterator[list[Stopped]]:
     """The first signal is only added to the list, so that the block can end in good order. A second one is raised."""
     received: list[Stopped] = []
 
@@ -33,6 +33,7 @@ def deferred() -> Iterator[list[Stopped]]:
         if received:
             raise Stopped(number)
         received.append(Stopped(number))
+        on_stop()
 
     before = {number: signal.signal(number, note) for number in _STOPS}
     try:

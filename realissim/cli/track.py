@@ -6,8 +6,6 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import click
-
 from realissim.cli import console, signals
 from realissim.cli.loading import scene_for_recording
 from realissim.errors import UserError
@@ -63,7 +61,6 @@ def track(
             if not saw_a_frame:  # nothing was tracked, so nothing should stand in the way of the next try
                 results.discard()
             raise
-    console.report(results.summary())
-    click.echo(f"Results{'' if results.complete else ' so far'} are in {out}.")
+    console.report(results.summary(), out, video)
     if stops and not results.complete:
         raise stops[0]

@@ -68,7 +68,7 @@ class _ObjectLog:
         return found
 
 
-class _InputLog:
+class InputLog:
     """A fault that has passed by the end of the run is still reported."""
 
     def __init__(self) -> None:
@@ -107,7 +107,7 @@ class Summary:
         self._start = self._end = 0.0  # s
         self._tick_ms: Counter[float] = Counter()  # to three digits, so that the number of keys is bounded
         self._objects: defaultdict[str, _ObjectLog] = defaultdict(_ObjectLog)
-        self._inputs: defaultdict[tuple[str, str], _InputLog] = defaultdict(_InputLog)  # by kind and name
+        self._inputs: defaultdict[tuple[str, str], InputLog] = defaultdict(InputLog)  # by kind and name
         self._cameras: dict[str, CameraSnapshot] = {}
         self._bumped_at: dict[str, float] = {}
 
