@@ -33,11 +33,10 @@ MESSAGES = [
     "diagnostic-msgs",
     "geometry-msgs",
     "nav-msgs",
+    "rosgraph-msgs",
     "sensor-msgs",
     "std-msgs",
     "std-srvs",
-    "trajectory-msgs",
-    "visualization-msgs",
 ]
 
 EXTRAS = {

@@ -114,14 +114,18 @@ def run(
     ros_args: list[str],
 ) -> None:
     """Run the twin on live ROS 2 topics, until Ctrl-C."""
-    if video and out is None:
+    if out is not None:
+        from realissim.cli.run import run_and_keep
+        from realissim.twin.results import Results
+
+        results = Results(out, overwrite=overwrite, about={"scene": str(scene), "mode": mode})
+        run_and_keep(scene, mode, rate, namespace, ros_args, results, video)
+    elif video:
         raise click.UsageError("--video needs --out DIR to put the film in.")
-    from realissim.twin.results import Results
+    else:
+        from realissim.ros.stack import run
 
-    results = Results(out, overwrite=overwrite, about={"scene": str(scene), "mode": mode}) if out else None
-    from realissim.cli.run import run
-
-    run(scene, mode, rate, namespace, ros_args, results, video)
+        run(scene, mode=mode, rate=rate, namespace=namespace, ros_args=ros_args)
 
 
 @commands.command(cls=_RosCommand)

@@ -1,4 +1,4 @@
-"""`realissim run`: the live nodes, and what they keep of a run."""
+"""`realissim run --out`: the live nodes, writing results as `track` does."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from realissim.twin.results import FILM, Results
 from realissim.twin.snapshot import Snapshot
 from realissim.twin.twin import Twin
 
-FILM_RATE = 10.0  # Hz; with three cameras at 30 Hz, each is redrawn once a film frame
+FILM_RATE = 10.0  # Hz
 
 
 class Keeper(ExitStack):
@@ -50,29 +50,21 @@ class Keeper(ExitStack):
         self._busy_since = time.thread_time()
 
 
-def run(
-    scene_path: Path,
-    mode: str,
-    rate: float,
-    namespace: str,
-    ros_args: Sequence[str],
-    results: Results | None,
-    video: bool,
+def run_and_keep(
+    scene_path: Path, mode: str, rate: float, namespace: str, ros_args: Sequence[str], results: Results, video: bool
 ) -> None:
-    keeper = Keeper(results, video) if results else None
-    on_tick = keeper.on_tick if keeper else None
-    stack = Stack(scene_path, mode=mode, rate=rate, namespace=namespace, ros_args=ros_args, on_tick=on_tick)
-    with signals.deferred(stack.request_stop), ExitStack() as closing:
-        closing.callback(stack.stop)
-        if keeper:
-            closing.enter_context(keeper).watch(stack)
-        freeze_heap()
-        stack.spin()
-        if results:
-            results.complete = True  # a live run has no other end than being stopped
-    if results and results.ticks:
-        console.report(results.summary(), results.folder, video)
-    click.echo(f"Stopped after {stack.ticks} ticks; {stack.missed} were missed.")
+    keeper = Keeper(results, video)
+    stack = Stack(scene_path, mode=mode, rate=rate, namespace=namespace, ros_args=ros_args, on_tick=keeper.on_tick)
+    keeper.watch(stack)
+    with signals.deferred(stack.request_stop), keeper:
+        try:
+            freeze_heap()
+            stack.spin()
+        finally:
+            stack.stop()
+        results.complete = True  # a live run has no other end than being stopped
+    console.report(results.summary(), results.folder, video)
+    click.echo(f"{stack.missed} of {stack.ticks + stack.missed} ticks were missed.")
 
 
 def freeze_heap() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import queue
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _CELL_WIDTH, _MAX_HEIGHT, _BANNER_HEIGHT = 480, 2160, 28  # px
 _MAX_PAUSE = 2.0  # s; a longer gap between ticks is cut out
 _OLD = 0.5  # s after which a camera's picture is marked
+_LIVE_SHARE = 1 / 3  # of real time, at most, for rendering on the loop's thread
 _WHITE = (255, 255, 255)
 _COLORS = {
     Status.LOCATING: (130, 190, 255),
@@ -52,8 +54,8 @@ class _Shot:
 class Film:
     """A context manager that writes an H.264 MP4 of `rate` frames a second. The file appears with the first picture.
 
-    Frames are laid out and encoded on a thread. With `live`, a tick renders one camera at most, and a frame that the
-    encoder has no time for is dropped.
+    Frames are laid out and encoded on a thread. With `live`, a tick renders one camera at most, rendering gets a
+    bounded share of the caller's time, and a frame that the encoder has no time for is dropped.
     """
 
     def __init__(self, path: Path | str, rate: float, *, live: bool = False) -> None:
@@ -63,6 +65,7 @@ class Film:
         self._last_ns = 0
         self._clock = 0.25  # in film frames; ticks at the film's own rate then fall well inside their frames
         self._slot = -1
+        self._rest_until = 0.0  # s, on the monotonic clock
         self._shots: queue.Queue[_Shot | None] = queue.Queue(2)
         self._thread = threading.Thread(target=self._encode, name="film", daemon=True)
         self._failure: Exception | None = None
@@ -91,10 +94,12 @@ class Film:
 
         slots = {name: row.slot if row else -1 for name, row in self._rows.items()}
         due = sorted((f for f in observation.frames if slots[f.camera] < slot), key=lambda f: slots[f.camera])
+        started = time.monotonic()
         if self._live:
-            due = [] if self._shots.full() else due[:1]
+            due = [] if self._shots.full() or started < self._rest_until else due[:1]
         for frame in due:
             self._rows[frame.camera] = _Row(slot, frame.rgb, np.array(twin.render(frame)))
+            self._rest_until = started + (time.monotonic() - started) / _LIVE_SHARE
         if slot > self._slot:
             self._slot, statuses = slot, {name: item.status for name, item in snapshot.objects.items()}
             shot = _Shot(slot, (snapshot.time_ns - self._first_ns) / 1e9, dict(self._rows), statuses)
@@ -150,7 +155,7 @@ class _Sheet:
                     left = x + column * self._width
                     canvas[y : y + cell.shape[0], left : left + cell.shape[1]] = cell
                 age = (shot.slot - row.slot) / self._rate
-                note = f"{age:.1f} s old" if age > max(_OLD, len(shot.rows) / self._rate) else ""
+                note = f"{age:.1f} s old" if age > max(_OLD, 2 / self._rate) else ""
             right = _label(canvas, name, 4, top + 4, _WHITE)
             if note:
                 _label(canvas, note, right, top + 4, _COLORS[Status.LOST])

@@ -41,3 +41,8 @@ def copy(tmp_path):
 def short(copy):
     copy.cut(0.5)
     return copy
+
+
+@pytest.fixture
+def ros():
+    pytest.importorskip("rclpy", reason="needs ROS 2 or the `ros` extra")
