@@ -228,8 +228,9 @@ class CameraInput:
         if not stream.clock.count:
             return health.WAITING, health.never_heard(stream.topic, stream.key)
         if health.is_silent(stream.clock, now_ns):
-            cause = "" if self._used else f" Before that: {self._problem[1] if self._problem else info.why_missing}"
-            return health.STALE, health.gone_silent(stream.topic, stream.clock, now_ns) + cause
+            cause = info.why_missing if info.calibration() is None else self._problem and self._problem[1]
+            silence = health.gone_silent(stream.topic, stream.clock, now_ns)
+            return health.STALE, f"{silence} Before that: {cause}" if cause else silence
         if info.calibration() is None:
             return health.UNUSABLE if info.problem else health.WAITING, info.why_missing
         if self._freezing.is_frozen:

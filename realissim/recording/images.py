@@ -81,7 +81,7 @@ def decode_mask(message: Any) -> np.ndarray:
         if layout in _YUV:
             raise Unusable(f"its encoding {message.encoding} cannot be a mask; use mono8")
         inside = np.abs(pixels) > 0
-    return (inside[..., :3].any(2) if inside.ndim == 3 else inside).astype(np.uint8) * np.uint8(255)
+    return np.where(inside[..., :3].any(2) if inside.ndim == 3 else inside, np.uint8(255), np.uint8(0))
 
 
 def shrink_factor(width: int, height: int) -> int:

@@ -94,7 +94,7 @@ class Lens:
         if calibration.distortion:
             self._source = _distorted_pixels(self.intrinsics, calibration)
             inside = ((self._source >= -0.5) & (self._source <= np.subtract(size, 0.5))).all(2)
-            self.valid = None if inside.all() else inside.astype(np.uint8) * np.uint8(255)
+            self.valid = None if inside.all() else np.where(inside, np.uint8(255), np.uint8(0))
 
     def picture(self, rgb: np.ndarray) -> np.ndarray:
         """Of a picture that is already shrunk."""

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from realissim.errors import UserError
-from realissim.recording.health import Health
+from realissim.recording.health import UNUSABLE, Health
 from realissim.recording.inputs import Inputs
 from realissim.recording.messages import SECOND
 from realissim.recording.source import Recording
@@ -19,7 +19,7 @@ from realissim.scene.description import Scene
 from realissim.scene.observation import Observation
 
 _AHEAD = 8  # observations decoded before they are asked for
-_MAX_PAUSE = 60 * SECOND  # a longer silence of all cameras and robots is skipped
+_MAX_PAUSE = 60 * SECOND  # a longer silence of all topics is skipped
 
 
 class Replay:
@@ -72,38 +72,35 @@ class Replay:
         sources = {item.topic for item in subscriptions if item.role in ("image", "joint_states")}
         recorded = self._recording.messages(self._recording.scene_topics & {item.topic for item in subscriptions})
         start_ns: int | None = None  # latched topics may have been recorded long before anything moved
-        tick = last_ns = 0
-        skipped = False
-
-        def observe() -> Observation:
-            observation = self.inputs.observe(self._now_ns)
-            return replace(observation, restarted=True) if skipped else observation
-
+        tick, skipped = 0, False
         for topic, _, received_ns, message in on_twin_clock(recorded, subscriptions):
-            if topic in sources and start_ns is None:
-                start_ns = last_ns = self._now_ns = received_ns
-            while start_ns is not None and self._now_ns < received_ns and self._now_ns < last_ns + _MAX_PAUSE:
-                yield observe()
-                tick, skipped = tick + 1, False
-                if received_ns - last_ns > _MAX_PAUSE and topic in sources:
-                    break
+            if start_ns is None and topic in sources:
+                start_ns = self._now_ns = received_ns
+            while start_ns is not None and self._now_ns < received_ns:
+                yield self._observe(skipped)
+                skipped = received_ns - self._now_ns > _MAX_PAUSE
+                tick = math.ceil((received_ns - start_ns) * self._rate_hz / 1e9) if skipped else tick + 1
                 self._now_ns = start_ns + round(tick * 1e9 / self._rate_hz)
-            if topic in sources and start_ns is not None:
-                if received_ns - last_ns > _MAX_PAUSE:
-                    tick, skipped = math.ceil((received_ns - start_ns) * self._rate_hz / 1e9), True
-                    self._now_ns = start_ns + round(tick * 1e9 / self._rate_hz)
-                last_ns = received_ns
             self.inputs.receive(topic, message, received_ns)
         if start_ns is not None:
-            yield observe()
-        self._check_something_was_heard()
+            yield self._observe(skipped)
+        self._check_all_were_heard()
 
-    def _check_something_was_heard(self) -> None:
+    def _observe(self, after_pause: bool) -> Observation:
+        observation = self.inputs.observe(self._now_ns)
+        return replace(observation, restarted=True) if after_pause else observation
+
+    def _check_all_were_heard(self) -> None:
         report = self.health()
         cameras = [item for item in report if item.kind == "camera"]
         if cameras and not any(item.used for item in cameras):
             causes = " ".join(f"{item.name}: {item.message}" for item in cameras)
             raise UserError(f"No camera gave a usable frame in {self._recording.path}. {causes}")
+        for item in report:
+            if item.kind == "robot" and item.state == UNUSABLE:
+                raise UserError(
+                    f"robots.{item.name} has no usable joint states in {self._recording.path}. {item.message}"
+                )
 
 
 def replay(recording: Recording, scene: Scene, rate_hz: float) -> Replay:

@@ -37,7 +37,8 @@ class RobotInput:
         self._clocks = {item.topic: clocks.stream("joint_states") for item in self.subscriptions}
         self._activity, self._lock = activity or Activity(), threading.Lock()
         self._samples: dict[str, Samples] = {name: deque(maxlen=_MAX_SAMPLES) for name in robot.joint_names}
-        self._defaults = np.zeros(len(robot.joint_names))
+        nearest_zero = {joint.name: min(max(0.0, joint.lower), joint.upper) for joint in robot.joints}
+        self._defaults = np.array([nearest_zero.get(name, 0.0) for name in robot.joint_names])
         self._given: np.ndarray | None = None
         self._resting = self._defaults  # where it was when it last counted as moving
         self._first_ns: int | None = None
@@ -48,7 +49,7 @@ class RobotInput:
         names, positions = message.name, np.asarray(message.position, float).tolist()
         with self._lock:
             if self._samples.keys().isdisjoint(names):  # another robot's, and perhaps on another clock
-                self._foreign_names = list(names)
+                self._foreign_names = list(names) or ["without names"]
                 return
             time_ns, jumped, _ = self._clocks[topic].map(stamp_of(message), received_ns)
             pairs = zip(names, positions, strict=True) if len(names) == len(positions) else ()

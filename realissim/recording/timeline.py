@@ -44,6 +44,7 @@ def on_twin_clock(messages: Iterator[Message], subscriptions: Sequence[Subscript
 def _on_stamps(messages: Iterator[Message], reference: str, delay_ns: int, sources: set[str]) -> Iterator[Message]:
     """The clock is set by each stamp on `reference`, and runs with the recorder's in between. It never runs back."""
     looped_ns = 0  # added to stamps, so that time goes on when they start over
+    period_ns = 0
     last_stamp_ns = now_ns = None
     for item in messages:
         time_ns = item.received_ns - delay_ns
@@ -51,12 +52,18 @@ def _on_stamps(messages: Iterator[Message], reference: str, delay_ns: int, sourc
         if item.topic == reference and stamp_ns and stamp_ns != last_stamp_ns:
             if last_stamp_ns is not None and stamp_ns < last_stamp_ns - JUMP:
                 looped_ns = time_ns - stamp_ns
+            elif last_stamp_ns is not None:
+                period_ns = min(max(stamp_ns - last_stamp_ns, 0), MAX_LEAD)
             time_ns, last_stamp_ns = stamp_ns + looped_ns, stamp_ns
             delay_ns = item.received_ns - time_ns
-        elif now_ns is not None and last_stamp_ns is not None:
-            if item.topic not in sources:  # these go on while a simulation is paused
-                time_ns = min(time_ns, now_ns + MAX_LEAD, max(now_ns, last_stamp_ns + looped_ns + MAX_LEAD))
-            elif stamp_ns and abs(stamp_ns + looped_ns - now_ns) < JUMP:
-                time_ns = min(time_ns, stamp_ns + looped_ns + MAX_LEAD)
+        elif last_stamp_ns is not None:
+            # A simulation may run slowly or pause, so the clock waits for the next stamp. Only a stream that is on
+            # another clock, or that outlives the reference, takes it further.
+            limit_ns = last_stamp_ns + looped_ns + period_ns
+            if stamp_ns and stamp_ns + looped_ns > limit_ns - JUMP:
+                limit_ns = max(limit_ns, stamp_ns + looped_ns)
+            elif item.topic in sources and time_ns > limit_ns + JUMP:
+                limit_ns = time_ns
+            time_ns = min(time_ns, limit_ns)
         now_ns = time_ns if now_ns is None else max(now_ns, time_ns)
         yield item._replace(received_ns=now_ns)
