@@ -15,10 +15,11 @@ from realissim.recording.inputs import Inputs
 from realissim.ros import status
 from realissim.ros.outputs import Outlet
 from realissim.ros.sources import Sources
+from realissim.scene.state import Status
 from realissim.twin.snapshot import Snapshot
 
 _PERIOD = 1.0  # s of real time, so that reports go on while simulated time stands still
-_PATIENCE = 4.0  # s for discovery, before anything counts as missing
+_PATIENCE = 2.5  # s for discovery, before anything counts as missing
 _REPEAT_AFTER = 60.0  # s for which a warning must have been gone before it is logged again
 
 
@@ -33,6 +34,7 @@ class Monitor:
         self._recent_missed = 0
         self._snapshot: Snapshot | None = None
         self._states: dict[tuple[str, str], str] = {}  # as last logged, by kind and name
+        self._unheard_since: dict[tuple[str, bool], float] = {}
         self._warned: dict[Hashable, float] = {}  # when each warning last applied
 
     def count(self, snapshot: Snapshot, duration: float, missed: int) -> None:
@@ -63,9 +65,7 @@ class Monitor:
             entries += status.status_entries(snapshot, sources)
             self._log_changes(entries[1:], is_settled)
             self._log_warnings(sources)
-        if is_settled and snapshot is not None:
-            for topic in self._sources.report(only_unheard=True):
-                self._warn((topic.key, topic.topic, topic.exists), topic.problem)
+            self._log_unheard(now)
         for entry in entries:
             entry.name = f"{self._prefix}: {entry.name}"
         self._outlet.offer(status.array, snapshot.time_ns if snapshot else 0, entries)
@@ -77,7 +77,8 @@ class Monitor:
             key, state = (entry.hardware_id, entry.name), entry.message.partition(":")[0]
             # A topic that never came gets a better line from `Sources`.
             is_early = state == health.WAITING and (not is_settled or _is_never_heard(entry.message))
-            if is_early or self._states.get(key) == state:
+            is_routine = state == Status.PREDICTED  # whenever the arm passes in front of an object
+            if is_early or is_routine or self._states.get(key) == state:
                 continue
             self._states[key] = state
             text = f"The {entry.hardware_id} {entry.name} is {entry.message}"
@@ -85,6 +86,14 @@ class Monitor:
                 self._log.info(f"{text}.")
             else:
                 self._log.warning(text)
+
+    def _log_unheard(self, now: float) -> None:
+        """A driver that has only just appeared gets as long as one that is expected at the start."""
+        topics = {(topic.key, topic.exists): topic for topic in self._sources.report(only_unheard=True)}
+        self._unheard_since = {key: self._unheard_since.get(key, now) for key in topics}
+        for key, topic in topics.items():
+            if now - self._unheard_since[key] > _PATIENCE:
+                self._warn(key, topic.problem)
 
     def _log_warnings(self, sources: tuple[Health, ...]) -> None:
         for source in sources:
