@@ -93,10 +93,24 @@ def test_a_cut_anywhere_leaves_the_messages_before_it(name, recorded, scene, tmp
         path.write_bytes(data[: int(kept * len(data))])
         with open_recording(path, scene) as recording:
             found = [item[:3] for item in recording.messages()]
-            assert found == [item[:3] for item in recorded[: len(found)]]
+            kept_items = set(found)
+            assert found == [item[:3] for item in recorded if item[:3] in kept_items]
+            # In SQLite a small message may outlive the large one before it.
+            assert found[:-5] == [item[:3] for item in recorded[: len(found) - 5]]
             assert len(found) == len(recorded) or "cut short" in recording.warnings[0]
         counts.append(len(found))
     assert counts == sorted(counts) and counts[-1] >= len(recorded) - 5
+
+
+def test_a_cut_database_gives_its_rows_even_if_their_index_is_lost(recorded, scene, tmp_path):
+    """With so many rows the table grows a level, whose pages are at the end of the file."""
+    state = next(item for item in recorded if item.topic == "/joint_states")
+    state = state._replace(message=lab.messages.joint_state(0, ["x" * 3000], [0]))
+    items = [state._replace(received_ns=index) for index in range(600)]
+    path = containers.crashed(containers.rosbag2("sqlite3"), kept=0.5)(items, tmp_path / "bag")
+    with open_recording(path, replace(scene, cameras=())) as recording:
+        times = [item.received_ns for item in recording.messages()]
+    assert len(times) > 280 and times == list(range(len(times)))
 
 
 def test_a_damaged_chunk_is_skipped(recorded, scene, tmp_path):
