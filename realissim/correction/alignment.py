@@ -15,7 +15,6 @@ from realissim.geometry import poses
 
 NEAR_REACH = 7  # px
 SETTLED = 1.0  # px of shift under which the cues still hold
-MATCHED = 2.0  # px within which a seen edge agrees with the rendered one
 MIN_OUTLINE = 16  # probes; a body that looks smaller says nothing
 
 
@@ -40,6 +39,10 @@ class Alignment:
     _solver: Solver
     _rendered_at: np.ndarray
 
+    def of(self, body: int) -> dict[int, Agreement]:
+        """By camera."""
+        return {s.exposure.camera: a for s, a in zip(self.sightings, self.agreements, strict=True) if s.body == body}
+
     def keep(self, used: np.ndarray) -> None:
         """Solves again without the sightings that are not believed."""
         if not used.all():
@@ -49,7 +52,7 @@ class Alignment:
 def _agreements(cues: Cues, solution: Solution) -> list[Agreement]:
     outline, interior = cues.table[:, :OUTLINE], cues.table[:, OUTLINE + TEXTURE :]
     errors, probes = np.abs(solution.residuals[:, :OUTLINE]), outline["used"].sum(1)
-    matched = (outline["confidence"] > 0.2) & (errors < MATCHED)
+    matched = (outline["confidence"] > 0.2) & (errors < solution.tolerance[:, None])
     total = np.where(probes < MIN_OUTLINE, np.inf, probes)
     inner = np.maximum((interior["used"] - interior["hidden"]).sum(1), 8)
     columns = (

@@ -13,7 +13,7 @@ import numpy as np
 SHADING_FLOOR = 0.1  # added to a colour before it is shaded, so that a channel declared as zero can be shaded too
 AS_DECLARED = np.tile([1.0, 0, 0, 0, 0], (3, 1))
 LOOSE = (0.1, 0.3)  # relative tolerance of hue and of brightness, before the body has been seen
-TIGHTEST = (0.03, 0.08)
+TIGHTEST = (0.03, 0.04)
 ELSEWHERE = (0.05, 0.3)
 MEMORY = 0.85  # of the fit, per frame that shows the body well
 RIDGE = np.diag([1e-3, 1e-3, 3e-3, 3e-3, 3e-3])
@@ -34,6 +34,7 @@ class Appearance:
     confirmed: bool = False  # it was learnt where the outline matched
     dilation: float = 0.0  # px by which the seen outline lies outside the rendered one
     dilation_variance: float = 1.0  # px^2
+    roughness: float = 0.7  # px by which the two typically differ beyond that: more for a scan than for a mesh
     _moments: np.ndarray = field(default_factory=lambda: np.zeros((3, 5, 6)))
 
     @classmethod
@@ -42,6 +43,11 @@ class Appearance:
         response = np.zeros((3, 5))
         response[:, 1] = color
         return cls(response)
+
+    @property
+    def edge_tolerance(self) -> float:
+        """Within so many pixels, a seen edge agrees with the rendered one."""
+        return min(0.7 + 2.2 * self.roughness, 2.5)
 
     def loosened(self) -> Appearance:
         """For a place where the light may be another."""

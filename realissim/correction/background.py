@@ -17,6 +17,7 @@ from realissim.splatting.buffers import Buffer, Launcher
 SAMPLES = 600  # pixels from which gain, noise and camera motion are judged
 MIN_NOISE = 0.008  # of full scale
 MIN_GAIN = 0.05
+ABUNDANT = 0.25  # of a picture
 FIRST_TRUST = 0.7  # in a plate made of one frame
 GUESS_TRUST = 0.2  # in the parts that are filled in from around them
 BUMP_CHECK_EVERY = 4  # frames; the check is dear, and fires again and again while something large moves
@@ -44,6 +45,7 @@ class Background:
         rng = np.random.default_rng(0)
         centres = rng.integers(0, max(height - 2, 1), SAMPLES) * width + rng.integers(0, max(width - 2, 1), SAMPLES)
         self._samples = np.minimum(centres + np.array([[0], [2], [2 * width]]), height * width - 1)
+        self._typical = np.zeros((1, 3))
         self._next_bump_check = 0
 
     @property
@@ -64,6 +66,7 @@ class Background:
             if (image := getattr(frame, name)) is not None:
                 self.buffers[name].write(image.ravel())
         self.frames += 1
+        self._typical = frame.rgb.reshape(-1, 3)[self._samples[0, :200]] / (255 * self.gain)
         if self.frames == 1:
             self._store(np.dstack([frame.rgb / np.float32(255), np.full(self._shape, FIRST_TRUST, np.float32)]))
         if self.frames == 1 or moving:
@@ -87,6 +90,14 @@ class Background:
         self.gain = np.maximum(np.partition(seen / known, middle, axis=0)[middle], MIN_GAIN)
         spread = 1.5 * np.partition(np.abs(seen - self.gain * known).ravel(), 3 * middle)[3 * middle]
         self.noise += 0.2 * (min(max(spread, MIN_NOISE), 0.05) - self.noise)
+
+    def abounds_in(self, color: np.ndarray) -> bool:
+        """Whether much of the newest frame could be a surface of this colour, in more or less light."""
+        length = float(np.sqrt(color @ color)) + 1e-6
+        along = self._typical @ color / length
+        across = (self._typical * self._typical).sum(1) - along * along
+        alike = (across < (0.08 * along) ** 2 + 6 * self.noise**2) & (along > 0.4 * length) & (along < 2.5 * length)
+        return bool(alike.mean() > ABUNDANT)
 
     def _draw(self, outlines: Sequence[np.ndarray]) -> np.ndarray:
         cells = np.zeros_like(self._covered)
@@ -146,12 +157,16 @@ class Backgrounds:
         row["has_depth"], row["has_mask"] = frame.depth is not None, frame.mask is not None
         row["has_valid"], row["monochrome"] = frame.valid is not None, frame.monochrome
         row["stripe"] = count * 3 % kernels.STRIPES
-        row["histogram_share"] = 0.5 ** min(count, 1) if count < 4 else 0.25 * (count % 5 == camera % 5)
         self.pictures.upload(len(self.of))
         return turn
 
-    def learn_colors(self, cameras: Sequence[int]) -> None:
-        """From the frames last shown, outside what is covered."""
+    def learn_colors(self, cameras: Sequence[int], anew: bool = False) -> None:
+        """From the frames last shown, outside what is covered. Cameras take turns, unless all start `anew`."""
+        shares = self.pictures.reserve(len(self.of))["histogram_share"]
+        for camera in cameras:
+            count = self[camera].frames
+            shares[camera] = 1.0 if anew else 1 / count if count <= 4 else 0.25 * (count % 5 == camera % 5)
+        self.pictures.upload(len(self.of))
         self._listed.write(np.array(cameras, np.int32))
         self._update_histograms(len(cameras))
 

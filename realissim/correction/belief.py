@@ -13,30 +13,35 @@ import numpy as np
 
 from realissim.geometry import poses
 
-# A camera's error is a translation and a rotation vector in its own frame: m, rad.
-TYPICAL_CAMERA_ERROR = np.repeat([0.002, np.radians(0.2)], 3)
-UNKNOWN_CAMERA_ERROR = np.repeat([0.03, np.radians(3.0)], 3)
-CAMERA_CREEP = np.repeat([5e-5, np.radians(0.005)], 3)  # per square root of a second
+# A camera's error is a rotation vector in its own frame. Over a table, a shift of a few millimetres looks like a turn;
+# with a shift of its own, a body that looks 1% too large would pull the camera, and with it the world, by 7 mm.
+TYPICAL_CAMERA_ERROR = np.radians(0.2)
+UNKNOWN_CAMERA_ERROR = np.full(3, np.radians(3.0))
+CAMERA_CREEP = np.full(3, np.radians(0.005))  # per square root of a second
+# Measurements of a camera add up from frame to frame, so its anchor counts this often: at first, per frame, at most.
+ANCHOR_FIRST, ANCHOR_PER_FRAME, ANCHOR_MOST = 0.3, 1.5, 60
 BUMPED_SAY = 0.02  # of a bumped camera in where the world is
+WORLD_CREEP, SPIN_ARM = 0.002, 0.5  # m per tick with frames; m, to turn that into an angle
 UNKNOWN_POSE = 0.1  # m
 
 
 @dataclass(eq=False)
 class Belief:
-    """Vectors hold six values per body (a displacement), then six per camera."""
+    """Vectors hold six values per body (a displacement), then three per camera."""
 
     metric: np.ndarray  # [B, 6] `Extent.metric`
     mean: np.ndarray  # [N] relative to the present estimate
     covariance: np.ndarray  # [N, N]
-    camera_errors: np.ndarray  # [C, 6] the present estimate
-    camera_anchors: np.ndarray  # [C, 6] what it is assumed to be near: zero until the camera is bumped
+    camera_errors: np.ndarray  # [C, 3] the present estimate
+    camera_anchors: np.ndarray  # [C, 3] what it is assumed to be near: zero until the camera is bumped
     bumped: np.ndarray  # [C] bool
+    frames: np.ndarray  # [C] that have been measured since the camera was last unknown
 
     @classmethod
     def initial(cls, metric: np.ndarray, cameras: int) -> Belief:
         deviations = np.r_[(UNKNOWN_POSE / metric).ravel(), np.tile(UNKNOWN_CAMERA_ERROR, cameras)]
-        errors = np.zeros((cameras, 6))
-        return cls(metric, 0 * deviations, np.diag(deviations**2), errors, errors.copy(), np.zeros(cameras, bool))
+        errors = np.zeros((cameras, 3))
+        return cls(metric, 0 * deviations, np.diag(deviations**2), errors, errors.copy(), np.zeros(cameras, bool), np.zeros(cameras))
 
     def copy(self) -> Belief:
         return replace(self, **{name: value.copy() for name, value in vars(self).items()})
@@ -45,11 +50,11 @@ class Belief:
         return slice(6 * index, 6 * index + 6)
 
     def camera(self, index: int) -> slice:
-        return self.body(len(self.metric) + index)
+        return slice(self.metric.size + 3 * index, self.metric.size + 3 * index + 3)
 
     def camera_pose(self, index: int, X_WC_given: np.ndarray) -> np.ndarray:
-        error = self.camera_errors[index]
-        return poses.compose(X_WC_given, np.concatenate([error[:3], poses.quaternion_from_rotvec(error[3:])]))
+        turn = poses.quaternion_from_rotvec(self.camera_errors[index])
+        return np.concatenate([X_WC_given[:3], poses.multiply_quaternions(X_WC_given[3:], turn)])
 
     def _forget(self, block: slice, deviations: np.ndarray) -> None:
         self.mean[block] = self.covariance[block] = self.covariance[:, block] = 0
@@ -60,9 +65,10 @@ class Belief:
 
     def forget_camera(self, index: int) -> None:
         self._forget(self.camera(index), UNKNOWN_CAMERA_ERROR)
+        self.frames[index] = 0
 
     def bump(self, index: int, turn: np.ndarray) -> None:
-        self.camera_errors[index, 3:] += turn
+        self.camera_errors[index] += turn
         self.camera_anchors[index], self.bumped[index] = self.camera_errors[index], True
         self.forget_camera(index)
 
@@ -75,18 +81,37 @@ class Belief:
         added[:bodies] *= self.covariance.diagonal()[:bodies] * self.metric.ravel() ** 2 < (2 * UNKNOWN_POSE) ** 2
         return self.covariance + np.diag(added)
 
-    def anchoring(self, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def loosen_world(self, center_W: np.ndarray, X_WC: dict[int, np.ndarray], up: np.ndarray) -> None:
+        """Lets the bodies around `center_W` slide and spin on the ground while the cameras turn to follow them.
+
+        Only perspective tells that apart from no motion at all, and a small error in a body's shape would, frame
+        after frame, add up to certainty about it.
+        """
+        variances = self.covariance.diagonal()[self.metric.size :].reshape(-1, 3).sum(1)
+        if variances.min() > UNKNOWN_CAMERA_ERROR[0] ** 2 / 2:
+            return
+        modes, flat = np.zeros((len(self.mean), 4)), np.eye(3) - np.outer(up, up)
+        per_body = modes[: self.metric.size].reshape(-1, 6, 4)
+        per_body[:, :3, :3], per_body[:, 3:, 3] = flat, up / SPIN_ARM
+        for camera, pose in X_WC.items():
+            x, y, z = ray = center_W - pose[:3]
+            turns = np.column_stack([np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) @ flat, ray * (ray @ up) / SPIN_ARM])
+            modes[self.camera(camera)] = poses.rotation_matrix(pose[3:]).T @ turns / max(ray @ ray, 0.01)
+        self.covariance += WORLD_CREEP**2 * modes @ modes.T
+
+    def anchoring(self, step: np.ndarray, once: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The diagonal information and the gradient [N] that hold the cameras near their anchors, around `step`."""
         bodies = self.metric.size
         strayed = self.camera_errors - self.camera_anchors
-        distance = (((strayed + step[bodies:].reshape(-1, 6)) / TYPICAL_CAMERA_ERROR) ** 2).sum(1)
-        weights = (np.where(self.bumped, BUMPED_SAY, 1.0) / np.sqrt(1 + distance))[:, None] / TYPICAL_CAMERA_ERROR**2
+        distance = (((strayed + step[bodies:].reshape(-1, 3)) / TYPICAL_CAMERA_ERROR) ** 2).sum(1)
+        repeats = np.clip(self.frames * ANCHOR_PER_FRAME, *((1, 1) if once else (ANCHOR_FIRST, ANCHOR_MOST)))
+        weights = (np.where(self.bumped, BUMPED_SAY, 1.0) / np.sqrt(1 + distance))[:, None] * repeats[:, None] / TYPICAL_CAMERA_ERROR**2
         padding = np.zeros(bodies)
-        return np.concatenate([padding, weights.ravel()]), np.concatenate([padding, -(weights * strayed).ravel()])
+        return np.concatenate([padding, weights.repeat(3)]), np.concatenate([padding, -(weights * strayed).ravel()])
 
     def body_covariances(self) -> np.ndarray:
         """[B, 6, 6], including what the cameras' own errors leave open."""
-        weights = self.anchoring(0 * self.mean)[0]
+        weights = self.anchoring(0 * self.mean, once=True)[0]
         covariance = np.linalg.solve(np.eye(len(weights)) + self.covariance * weights, self.covariance)
         blocks = np.array([covariance[self.body(b), self.body(b)] for b in range(len(self.metric))]).reshape(-1, 6, 6)
         return (blocks + blocks.transpose(0, 2, 1)) / 2
@@ -96,4 +121,4 @@ class Belief:
         covariance = np.linalg.inv(information)
         self.covariance = (covariance + covariance.T) / 2
         self.mean = self.covariance @ gradient - step
-        self.camera_errors += step[self.metric.size :].reshape(-1, 6)
+        self.camera_errors += step[self.metric.size :].reshape(-1, 3)

@@ -10,6 +10,7 @@ from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
 from realissim.scene.description import SceneObject
 
+OVERHANG = float(__import__('os').environ.get('OH',1))
 NEAR = 0.03  # m; nearer points are projected as if they were this far
 
 
@@ -18,6 +19,8 @@ class Extent:
     center: np.ndarray  # [3] the centre of mass, in the object's frame
     corners: np.ndarray  # [N, 3] its outermost points in many directions
     radius: float  # m, root mean square from the centre: turns an angle into a typical distance
+    color: np.ndarray  # [3] its mean albedo
+    overhang: float  # m, as in `probe_kernels.Sighting`
 
     @classmethod
     def of(cls, body: SceneObject) -> Extent:
@@ -25,7 +28,10 @@ class Extent:
         points = means if body.surface is None else body.surface.vertices.astype(float)
         directions = np.random.default_rng(0).normal(size=(3, 80))
         corners = points[np.unique((points @ directions).argmax(0))]
-        return cls(body.center_of_mass, corners, float(np.sqrt(((means - body.center_of_mass) ** 2).sum(1).mean())))
+        radius = float(np.sqrt(((means - body.center_of_mass) ** 2).sum(1).mean()))
+        # A scan's Gaussians were fitted through a renderer, so they already allow for its shift.
+        overhang = 0.0 if body.surface is None else OVERHANG * float(np.median(body.gaussians.scales.max(1)))
+        return cls(body.center_of_mass, corners, radius, body.gaussians.colors.mean(0), overhang)
 
     @property
     def metric(self) -> np.ndarray:

@@ -18,6 +18,7 @@ from realissim.scene.description import Scene
 from realissim.scene.observation import Frame
 
 FRESH_NS = 250_000_000  # for so long after it arrives, a frame serves a search
+GATHER_NS = 120_000_000
 MAX_AGE_NS = 500_000_000  # beyond the camera's latency; an older frame is not used
 MOVED = 1e-3  # m or rad that a pose from TF must change for its camera to count as moving
 
@@ -44,7 +45,7 @@ class Cameras:
         self._newest: dict[int, tuple[int, Exposure, Frame]] = {}  # with the time at which it arrived
         self._first_pose: dict[int, np.ndarray] = {}
         self._moving = [camera.parent_link is not None for camera in scene.cameras]
-        self._now_ns = 0
+        self._now_ns = self._first_frame_ns = 0
 
     def given_pose(self, frame: Frame, X_WP: np.ndarray, shown: Sequence[int]) -> np.ndarray | None:
         """`X_WC` by the scene or TF; None while the camera rides on a robot whose joints are unknown."""
@@ -63,6 +64,8 @@ class Cameras:
     def take(self, now_ns: int, frames: Sequence[Frame], shown: tuple[int, ...]) -> list[Exposure]:
         """Shows this tick's frames to their backgrounds. Of two from one camera, the last counts."""
         self._now_ns, exposures = now_ns, []
+        if not self._newest:
+            self._first_frame_ns = now_ns
         for frame in {frame.camera: frame for frame in frames}.values():
             X_WP = self.history.at(frame.time_ns)
             given = self.given_pose(frame, X_WP, shown)
@@ -79,8 +82,17 @@ class Cameras:
             self._newest[camera] = (now_ns, exposures[-1], frame)
         return exposures
 
+    @property
+    def ready(self) -> bool:
+        """Whether there are frames to search in. At the start, the first camera waits a moment for the others."""
+        waited = len(self._newest) == len(self._index) or abs(self._now_ns - self._first_frame_ns) > GATHER_NS
+        return waited and bool(self.fresh())
+
     def fresh(self) -> list[Exposure]:
         return [exposure for arrived, exposure, _ in self._newest.values() if 0 <= self._now_ns - arrived <= FRESH_NS]
+
+    def poses(self) -> dict[int, np.ndarray]:
+        return {camera: exposure.X_WC for camera, (_, exposure, _) in self._newest.items()}
 
     def place(self, body: int, X_WO: np.ndarray) -> None:
         """The body has been there all along."""
@@ -93,10 +105,17 @@ class Cameras:
         newest = self._newest.get(self._index.get(name, -1))
         return None if newest is None else newest[1]
 
-    def pixels(self, exposure: Exposure, body: int) -> np.ndarray:
-        """[N, 2] whose convex hull holds the body."""
-        X_CO = poses.compose(poses.invert(exposure.X_WC), exposure.X_WP[body])
+    def pixels(self, exposure: Exposure, body: int, X_WO: np.ndarray | None = None) -> np.ndarray:
+        """[N, 2] whose convex hull holds the body: at `X_WO`, or where it was at the exposure."""
+        X_CO = poses.compose(poses.invert(exposure.X_WC), exposure.X_WP[body] if X_WO is None else X_WO)
         return self._extents[body].pixels(exposure.intrinsics, X_CO)
+
+    def set_aside(self, exposures: Sequence[Exposure], proposed: tuple[int, np.ndarray] | None = None) -> None:
+        """Learns the surroundings' colours, leaving out the bodies shown and a `proposed` body at its X_WO."""
+        for exposure in exposures:
+            outlines = [self.pixels(exposure, body) for body in exposure.shown if body < len(self._extents)]
+            self.backgrounds[exposure.camera].cover(outlines + ([self.pixels(exposure, *proposed)] if proposed else []))
+        self.backgrounds.learn_colors([exposure.camera for exposure in exposures], anew=proposed is not None)
 
     def distinct_colors(self, camera: int) -> np.ndarray:
         """[N, 3] sampled from its newest frame, so that a small object has as many samples as the table."""
@@ -108,7 +127,7 @@ class Cameras:
         return {
             frame.camera: CameraReport(
                 exposure.X_WC,
-                float(np.linalg.norm(self.belief.camera_errors[camera, 3:])),
+                float(np.linalg.norm(self.belief.camera_errors[camera])),
                 bool(self.belief.bumped[camera]),
                 self.residuals[camera],
                 float(self.backgrounds[camera].gain.mean()),

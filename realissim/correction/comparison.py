@@ -69,7 +69,7 @@ def _window(intrinsics: Intrinsics, pixels: np.ndarray) -> tuple[Intrinsics, np.
 
 class Comparator:
     def __init__(self, renderer: Renderer, backgrounds: Backgrounds, extents: Sequence[Extent], device: str) -> None:
-        self._renderer, self.extents = renderer, extents
+        self._renderer, self._backgrounds, self.extents = renderer, backgrounds, extents
         self._sightings = Buffer(probe_kernels.Sighting, device)
         self._probes, self._cues = Buffer(probe_kernels.Probe, device), Buffer(cue_kernels.Cue, device)
         shared = (self._sightings, renderer.viewports, renderer.pixels, self._probes)
@@ -92,8 +92,10 @@ class Comparator:
             coarse = window.resized(window.width // 2, window.height // 2)
             views.append(View(window, exposure.X_WC, (sighting.body,), X_WO[i : i + 1]))
             views.append(View(coarse, exposure.X_WC, others, exposure.X_WP[list(others)]))
-            search = (sighting.use_plate and exposure.fixed, min(sighting.reach, cue_kernels.MAX_REACH))
-            table[i] = (exposure.camera, origin, step, pivots[i], look.response, look.tolerance, *search)
+            extent, background = self.extents[sighting.body], self._backgrounds[exposure.camera]
+            camouflaged = background.abounds_in(look.response[:, 0] * extent.color + look.response[:, 1])
+            search = (sighting.use_plate and exposure.fixed, camouflaged, min(sighting.reach, cue_kernels.MAX_REACH))
+            table[i] = (exposure.camera, origin, step, pivots[i], extent.overhang, look.response, look.tolerance, *search)
             focals[i] = window.fx
         self._sightings.upload(count)
         self._probes.reserve(count * probe_kernels.PROBES)

@@ -6,15 +6,18 @@ al. (2022), and not by following its gradient, which reaches only a pixel or two
 
 import warp as wp
 
-from realissim.correction.picture_kernels import Picture, classify, color_at, color_between, pixel_index
+from realissim.correction.picture_kernels import Picture, classify, color_at, color_between, object_density, pixel_index
 from realissim.correction.probe_kernels import OUTLINE, PROBES, TEXTURE, Probe, Sighting, expected_color, rendered
 from realissim.splatting.derivative_kernels import motion_along, pixel_motion, surface_point, vec6
 from realissim.splatting.raster_kernels import Viewport, vec8
 
 wp.set_module_options({"enable_backward": False, "fast_math": True, "max_unroll": 3})
 
+SHADING = 0.06  # how firmly the two sides of an edge are held to their sampled brightness
 MAX_REACH = 26  # px
+STEP_REACH = 5  # px; steps in brightness are too common to be looked for farther off
 UNKNOWN_OUTSIDE = 0.3  # what an edge is worth when the colour beyond it is not the background's: it may be an occluder's
+LOOKALIKE = 0.15  # the distance in RGB under which two things cannot be told apart
 DEPTH_UNIT = 0.004  # m of depth error that weigh like one pixel
 DEPTH_GAP = 0.03  # m by which a measured depth must differ to be another surface
 
@@ -59,14 +62,23 @@ def is_hidden(picture: Picture, sighting: Sighting, others_depth: float, at: wp.
 
 
 @wp.func
+def room_beside(others: Viewport, pixels: wp.array[vec8], probe: Probe, own: vec8) -> int:
+    albedo = wp.vec3(own[0], own[1], own[2]) / wp.max(own[7], 1.0e-6)
+    for distance in range(0, 9, 2):
+        other = rendered(others, pixels, 0.5 * (probe.at + probe.direction * float(distance)) - wp.vec2(0.25))
+        if other[7] > 0.3 and wp.length(wp.vec3(other[0], other[1], other[2]) / other[7] - albedo) < LOOKALIKE:
+            return distance - 1
+    return 2 * MAX_REACH
+
+
+@wp.func
 def coverage(color: wp.vec3, inside: wp.vec3, outside: wp.vec3) -> float:
     """The body's share of a mixed pixel. Either colour may be a little brighter or darker than its sample."""
-    shading = 0.01
-    ii = wp.dot(inside, inside) + shading
-    io = wp.dot(inside, outside) + shading
-    oo = wp.dot(outside, outside) + shading
-    ci = wp.dot(color, inside) + shading
-    co = wp.dot(color, outside) + shading
+    ii = wp.dot(inside, inside) + SHADING
+    io = wp.dot(inside, outside) + SHADING
+    oo = wp.dot(outside, outside) + SHADING
+    ci = wp.dot(color, inside) + SHADING
+    co = wp.dot(color, outside) + SHADING
     body = oo * ci - io * co
     return wp.clamp(body / wp.max(body + ii * co - io * ci, 1.0e-9), -0.2, 1.2)
 
@@ -89,8 +101,34 @@ def refine_edge(picture: Picture, at: wp.vec2, stride: wp.vec2, inset: float) ->
 
 
 @wp.func
-def outline_cue(picture: Picture, sighting: Sighting, probe: Probe, color: wp.vec3, backed: bool) -> Cue:
-    """`backed`: another modelled thing lies behind the edge, so the background's colour does not apply."""
+def strongest_step(
+    picture: Picture, sighting: Sighting, start: wp.vec2, stride: wp.vec2, color: wp.vec3, outwards: int
+) -> wp.vec2:
+    """For a body whose hue does not set it apart: the offset and score of a near step away from its colour."""
+    best = wp.vec2()
+    tolerance = sighting.tolerance[1] * wp.length(color)
+    for shift in range(-wp.min(sighting.reach, STEP_REACH), wp.min(outwards, STEP_REACH) + 1):
+        at = start + stride * float(shift)
+        inner = color_between(picture, at - stride * 1.5)
+        outer = color_between(picture, at + stride * 1.5)
+        height = wp.length_sq(inner - outer)
+        misfit = wp.max(wp.length(inner - color) - tolerance, 0.0)
+        score = height / (height + 12.0 * picture.noise * picture.noise)
+        score *= 0.35 + 0.65 * tolerance * tolerance / (tolerance * tolerance + misfit * misfit)
+        if wp.length(outer - color) < misfit:
+            score *= 0.3
+        score /= 1.0 + float(shift * shift) / float(STEP_REACH * STEP_REACH)
+        if score > best[1]:
+            best = wp.vec2(float(shift), score)
+    return best
+
+
+@wp.func
+def outline_cue(picture: Picture, sighting: Sighting, probe: Probe, color: wp.vec3, backed: bool, room: int) -> Cue:
+    """`backed`: another modelled thing lies behind the edge, so the background's colour does not apply.
+
+    `room`: so many pixels outwards begins something of the body's own colour, whose edges must not be taken for its.
+    """
     start = in_frame(sighting, probe.at)
     stride = probe.direction * sighting.step
     middle = sighting.reach + 5
@@ -98,7 +136,7 @@ def outline_cue(picture: Picture, sighting: Sighting, probe: Probe, color: wp.ve
     outside = line()
     bare = line()
     unknown = wp.where(backed, 1.0, UNKNOWN_OUTSIDE)
-    for i in range(2 * middle + 1):
+    for i in range(middle + wp.min(middle, room) + 1):
         index = pixel_index(picture, start + stride * float(i - middle))
         if index >= 0:
             chances = classify(picture, index, color, sighting.tolerance, sighting.use_plate)
@@ -117,6 +155,11 @@ def outline_cue(picture: Picture, sighting: Sighting, probe: Probe, color: wp.ve
             best = ranked
             cue.confidence = score
             cue.offset = float(shift)
+    if sighting.camouflaged != 0:
+        step = strongest_step(picture, sighting, start, stride, color, wp.min(sighting.reach, room - 3))
+        if step[1] * (1.0 - bare[middle + int(step[0]) - 2]) > best:
+            cue.offset = step[0]
+            cue.confidence = step[1] * (1.0 - bare[middle + int(step[0]) - 2])
     if cue.confidence > 0.15:
         contrast = float(0.0)
         for _ in range(2):
@@ -126,7 +169,7 @@ def outline_cue(picture: Picture, sighting: Sighting, probe: Probe, color: wp.ve
         cue.confidence *= contrast / (contrast + 16.0 * picture.noise * picture.noise)
     else:
         cue.confidence = 0.0
-    if not backed:
+    if not backed and sighting.camouflaged == 0:
         cue.against = (inside[middle + 3] + inside[middle + 4] + inside[middle + 5]) / 3.0
     if inset == 3:
         cue.against = wp.max(cue.against, wp.min(bare[middle - 2], bare[middle - 3]))
@@ -171,12 +214,25 @@ def texture_cue(picture: Picture, sighting: Sighting, probe: Probe, view: Viewpo
 
 
 @wp.func
+def overhang(view: Viewport, point_C: wp.vec3, pixel: vec8) -> wp.vec3:
+    """Nearer Gaussians cover the rims of farther ones, which shifts a rendered pattern this way along the surface."""
+    ray = wp.transform_vector(view.X_WC, wp.normalize(point_C))
+    normal = wp.normalize(wp.vec3(pixel[3], pixel[4], pixel[5]))
+    away = ray - normal * wp.dot(ray, normal)
+    return away / wp.max(wp.length(away), 0.3)
+
+
+@wp.func
 def interior_cue(picture: Picture, sighting: Sighting, probe: Probe, view: Viewport, pixel: vec8) -> Cue:
     """A sample of the body's colour and, where there is depth, the distance of the measured point from its surface."""
     cue = Cue()
     index = pixel_index(picture, in_frame(sighting, probe.at))
-    chances = classify(picture, index, expected_color(pixel, sighting.response), sighting.tolerance, sighting.use_plate)
+    expected = expected_color(pixel, sighting.response)
+    chances = classify(picture, index, expected, sighting.tolerance, sighting.use_plate)
     cue.own = chances[0]
+    if sighting.camouflaged != 0:
+        density = object_density(picture, color_at(picture, index), expected, sighting.tolerance)
+        cue.own = wp.max(cue.own, density / (density + 0.1 * object_density(picture, expected, expected, sighting.tolerance)))
     cue.against = chances[2]
     cue.albedo = wp.vec3(pixel[0], pixel[1], pixel[2]) / pixel[7]
     cue.normal = wp.vec3(pixel[3], pixel[4], pixel[5]) / pixel[7]
@@ -225,9 +281,17 @@ def measure(
         else:
             if slot < OUTLINE:
                 within = rendered(view, pixels, probe.at - probe.direction * wp.min(probe.inset, 2.0))
-                cue = outline_cue(picture, sighting, probe, expected_color(within, sighting.response), others > 0.0)
+                color = expected_color(within, sighting.response)
+                room = room_beside(views[2 * index + 1], pixels, probe, within)
+                if room < 3:
+                    cue.hidden = 1
+                else:
+                    cue = outline_cue(picture, sighting, probe, color, others > 0.0, room)
             else:
                 cue = texture_cue(picture, sighting, probe, view, pixels)
-            cue.jacobian = pixel_motion(view, surface_point(view, probe.at, depth), sighting.pivot, probe.direction)
+            point = surface_point(view, probe.at, depth)
+            cue.jacobian = pixel_motion(view, point, sighting.pivot, probe.direction)
+            if slot >= OUTLINE:
+                cue.offset += wp.dot(wp.vec3(cue.jacobian[0], cue.jacobian[1], cue.jacobian[2]), overhang(view, point, pixel) * sighting.overhang)
         cue.used = 1
     cues[index * PROBES + slot] = cue

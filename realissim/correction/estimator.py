@@ -17,7 +17,7 @@ from realissim.correction.cue_kernels import MAX_REACH
 from realissim.correction.proposals import Proposer
 from realissim.correction.quarry import Quarry, upright
 from realissim.correction.search import Search
-from realissim.correction.solver import ANY_MOTION, LIFT_OFF, Prior
+from realissim.correction.solver import ANY_MOTION, Prior
 from realissim.correction.watch import Watch
 from realissim.geometry import poses
 from realissim.physics.resting import resting_orientations
@@ -108,7 +108,7 @@ class Estimator:
         else:
             for watch in self.watches:
                 watch.verdict.judge(now_ns, {}, determined=watch.verdict.status is Status.TRACKED)
-        self._learn_backgrounds(exposures, self.cameras.backgrounds.learn_plates, only_fixed=True)
+        self.cameras.backgrounds.learn_plates([exposure.camera for exposure in exposures if exposure.fixed])
 
         self._carrying.update(seen, step)
         share = self._carrying.share
@@ -139,15 +139,8 @@ class Estimator:
         self._links_known = state.link_active[0].copy()
         lost = {b for b, watch in enumerate(self.watches) if watch.verdict.status is Status.LOST}
         exposures = self.cameras.take(now_ns, frames, tuple(part for part in shown if part not in lost))
-        for exposure in exposures:
-            outlines = [self.cameras.pixels(exposure, body) for body in exposure.shown if body < len(self.watches)]
-            self.cameras.backgrounds[exposure.camera].cover(outlines)
-        self._learn_backgrounds(exposures, self.cameras.backgrounds.learn_colors, only_fixed=False)
+        self.cameras.set_aside(exposures)
         return exposures
-
-    @staticmethod
-    def _learn_backgrounds(exposures, learn, only_fixed) -> None:
-        learn([exposure.camera for exposure in exposures if exposure.fixed or not only_fixed])
 
     def _search(self, now_ns: int, correct: bool) -> list[tuple[int, np.ndarray, np.ndarray]]:
         """Gives the missing bodies turns. Returns those found, with their poses and supports."""
@@ -176,33 +169,34 @@ class Estimator:
     def _align(self, exposures: list[Exposure], watched: list[int], prior: Prior) -> Alignment:
         sightings = [self.watches[body].sighting(exposure, body) for body in watched for exposure in exposures]
         alignment = align(self._comparator, prior, sightings, PASSES)
-        pairs = zip(sightings, alignment.agreements, strict=True)
-        slipped = {s.body for s, agreement in pairs if self.watches[s.body].has_slipped(s, agreement)}
+        slipped = {body for body in watched if self.watches[body].has_slipped(alignment.of(body))}
         if not slipped:
             return alignment
         sightings = [self.watches[body].sighting(exposure, body) for body in watched for exposure in exposures]
         for sighting in sightings:
             sighting.reach = MAX_REACH if sighting.body in slipped else sighting.reach
         second = align(self._comparator, prior, sightings, PASSES)
-        return max(alignment, second, key=lambda result: verdict.quality(result.agreements))
+        near, far = (sum(verdict.quality(list(a.of(body).values())) for body in slipped) for a in (alignment, second))
+        return second if far > near + verdict.CLEARLY_BETTER else alignment
 
     def _correct(
         self, now_ns: int, exposures: list[Exposure], watched: list[int], support: np.ndarray, carried: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Which bodies were seen [B], and their displacements [B, 6] from the expected poses."""
         belief, count = self.cameras.belief, len(self.watches)
+        center = poses.transform_points(self._expected[watched], self._centers[watched]).mean(0)
+        belief.loosen_world(center, self.cameras.poses(), self.cameras.up)
         # Until the cameras have been compared on a resting body, their errors would pass for its height.
-        lift_off = [(LIFT_OFF / 2 if w.lifted else LIFT_OFF) if w.verdict.judged else np.inf for w in self.watches]
-        alignment = self._align(exposures, watched, Prior(belief, support, carried, np.array(lift_off)))
+        may_lift, lifted = np.array([(watch.verdict.judged, watch.lifted) for watch in self.watches]).T
+        alignment = self._align(exposures, watched, Prior(belief, support, carried, may_lift, lifted))
         sightings, agreements = alignment.sightings, alignment.agreements
 
-        known = alignment.solution.seen_information + support / LIFT_OFF**2 * 16
+        known = alignment.solution.seen_information + support / 1e-6
         known[:, range(6), range(6)] += (belief.metric / ANY_MOTION) ** 2
         determined = np.linalg.eigvalsh(np.linalg.inv(known)[:, :3, :3])[:, -1] < DETERMINED**2
         seen = np.zeros(count, bool)
         for body in watched:
-            own = {s.exposure.camera: a for s, a in zip(sightings, agreements, strict=True) if s.body == body}
-            seen[body] = self.watches[body].verdict.judge(now_ns, own, bool(determined[body]))
+            seen[body] = self.watches[body].verdict.judge(now_ns, alignment.of(body), bool(determined[body]))
         used = np.array([seen[s.body] and verdict.supports(a) for s, a in zip(sightings, agreements, strict=True)])
         alignment.keep(used)
         solution = alignment.solution
@@ -211,6 +205,7 @@ class Estimator:
         displacements = step[: 6 * count].reshape(-1, 6)
         displacements[~seen] = 0
         belief.update(solution.information, solution.gradient, step)
+        belief.frames[[sighting.exposure.camera for sighting, use in zip(sightings, used, strict=True) if use]] += 1
 
         for body in np.flatnonzero(seen):
             watch = self.watches[body]
@@ -219,11 +214,10 @@ class Estimator:
             watch.stiffness = solution.information[belief.body(body), belief.body(body)]
         for i, sighting in enumerate(sightings):
             exposure, dilation = sighting.exposure, (solution.dilation[i], solution.dilation_information[i])
-            erase = self.watches[sighting.body].learn(sighting, agreements[i], alignment.cues.table[i], dilation, used[i])
+            erase = self.watches[sighting.body].learn(sighting, agreements[i], alignment.cues.table[i], dilation, used[i], alignment.cues.step[i])
             if erase and exposure.fixed:
                 X_WO = poses.displace(sighting.X_WO, solution.relative[i], self._centers[sighting.body])
-                X_CO = poses.compose(poses.invert(exposure.X_WC), X_WO)
-                self.cameras.backgrounds[exposure.camera].erase(self._extents[sighting.body].pixels(exposure.intrinsics, X_CO))
+                self.cameras.backgrounds[exposure.camera].erase(self.cameras.pixels(exposure, sighting.body, X_WO))
             if used[i]:
                 self.cameras.residuals[exposure.camera] = agreements[i].residual
         return seen, displacements

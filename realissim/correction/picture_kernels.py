@@ -126,7 +126,10 @@ def classify(picture: Picture, index: int, expected: wp.vec3, tolerance: wp.vec2
         else:
             thing *= 0.1
     total = thing + background + other
-    return wp.vec3(thing / total, background / total, bare / (thing + bare + 10.0 * other))
+    # Only a colour that the object cannot have speaks against it, however well it fits the background too.
+    unlike = wp.length_sq(color - expected)
+    unlike /= unlike + 2.0 * tolerance[1] * tolerance[1] * wp.length_sq(expected) + 9.0 * picture.noise * picture.noise
+    return wp.vec3(thing / total, background / total, unlike * bare / (thing + bare + 10.0 * other))
 
 
 @wp.func

@@ -55,6 +55,7 @@ class Proposer:
         table = spots.reserve(len(quarry.points))
         table["position"], table["normal"], table["color"] = quarry.points, quarry.normals, quarry.color_of
         spots.upload(len(table))
+        self._measure_prevalence = Launcher(kernels.measure_prevalence, backgrounds.pictures, self._maps)
         self._map_evidence = Launcher(kernels.map_evidence, backgrounds.pictures, self._maps, self._cells)
         self._climb = Launcher(kernels.climb_hills, self._maps, self._cells, spots, self._climbs)
         self._views = 0
@@ -69,12 +70,14 @@ class Proposer:
             width, height = -(-k.width // step), -(-k.height // step)
             view = (poses.invert(exposure.X_WC), (k.fx / step, k.fy / step), (k.cx / step, k.cy / step))
             palette = (self._quarry.palette(look), self._quarry.colors, look.loosened().tolerance)
-            table[i] = (exposure.camera, step, width, height, size, *view, *palette, look.confirmed and exposure.fixed)
+            plate = look.confirmed and exposure.fixed
+            table[i] = (exposure.camera, step, width, height, size, *view, *palette, plate, 0)
             grids.append((size, height, width, step))
             size += width * height
         self._views = len(exposures)
         self._maps.upload(self._views)
         self._cells.reserve(size)
+        self._measure_prevalence(self._views)
         self._map_evidence((self._views, max(grid[1] for grid in grids)))
         cells, contrasts = self._cells.read(size), []
         for exposure, look, others, (first, height, width, step) in zip(exposures, looks, taken, grids, strict=True):
@@ -152,7 +155,11 @@ class Proposer:
         self._climb(len(table))
         climbs = self._climbs.read(len(table))
         best = climbs["score"].max()
-        climbs = climbs[np.argsort(-climbs["score"])][: (climbs["score"] > max(0.7 * best, MIN_SCORE)).sum()]
-        X_WB = poses.make(climbs["position"], climbs["orientation"])
-        chosen = X_WB[quarry.distinct(X_WB, climbs["score"], previous)]
-        return [Proposal(X_WO, seed.grounded) for X_WO in poses.compose(chosen, poses.make(-quarry.extent.center))]
+        if best < MIN_SCORE:
+            return []
+        climbs = climbs[np.argsort(-climbs["score"])][: (climbs["score"] > 0.6 * best).sum()]
+        if __import__("os").environ.get("DBG"): print("propose", seed, [(round(float(c["score"]),2), c["orientation"].round(2).tolist()) for c in climbs[:12]])
+        chosen = quarry.candidates(poses.make(climbs["position"], climbs["orientation"]), previous)
+        if seed.grounded:
+            chosen = [quarry.laid_down(X_WB, self._ground) for X_WB in chosen]
+        return [Proposal(poses.compose(X_WB, poses.make(-quarry.extent.center)), seed.grounded) for X_WB in chosen]

@@ -9,15 +9,15 @@ import numpy as np
 from realissim.correction.appearance import Appearance, features
 from realissim.correction.bodies import Extent
 from realissim.correction.search_kernels import COLORS
+from realissim.correction.symmetry import symmetries
 from realissim.geometry import poses
 from realissim.scene.description import SceneObject
 
 POINTS = 128
 HEADINGS = 12
 MAX_SIDES = 6
-SHAPES, VARIANTS = 3, 3  # proposals per seed: so many that fill space differently, each in so many orientations
+SHAPES = 3  # proposals per seed that fill space differently
 SAME_COLOR = 0.12  # distance in RGB
-SAME_SHAPE = 0.13  # mean distance between two surfaces, in units of the body's radius
 SAME_ORIENTATION = np.cos(np.radians(25) / 2)
 
 
@@ -51,15 +51,16 @@ class Quarry:
         self.extent, gaussians = extent, body.gaussians
         self._downs = [side[0] for side in sides[:MAX_SIDES]]
         self.heights = np.array([side[1] for side in sides[:MAX_SIDES]])
-        self._surface = (gaussians.means - extent.center)[:: max(len(gaussians) // 1500, 1)].astype(np.float32)
-        chosen, distance = [0], np.full(len(self._surface), np.inf)
+        surface = (gaussians.means - extent.center)[:: max(len(gaussians) // 1500, 1)].astype(np.float32)
+        chosen, distance = [0], np.full(len(surface), np.inf)
         while len(chosen) < POINTS:  # spread evenly, or a pose could win by luck
-            distance = np.minimum(distance, ((self._surface - self._surface[chosen[-1]]) ** 2).sum(1))
+            distance = np.minimum(distance, ((surface - surface[chosen[-1]]) ** 2).sum(1))
             chosen.append(int(distance.argmax()))
         picked = np.array(chosen) * max(len(gaussians) // 1500, 1)
-        self.points, self.normals = self._surface[chosen], gaussians.normals[picked]
+        self.points, self.normals = surface[chosen], gaussians.normals[picked]
         self._albedos, self.color_of = cluster_colors(gaussians.colors[picked].clip(0, 1), COLORS, 2 * SAME_COLOR)
         self.colors = len(self._albedos)
+        self._symmetries = symmetries(surface, self.points, body.inertia)
 
     def palette(self, look: Appearance) -> np.ndarray:
         """[COLORS, 3] as a camera shows them on a surface that faces mostly up."""
@@ -73,32 +74,27 @@ class Quarry:
         turned = poses.multiply_quaternions(headings, np.array(rests)[:, None]).reshape(-1, 4)
         return turned, np.resize(self.heights, len(rests)).repeat(HEADINGS)
 
-    def _fills_the_same_space(self, X_WB: np.ndarray, reference: np.ndarray) -> np.ndarray:
-        points = poses.transform_points(poses.compose(poses.invert(reference), X_WB)[:, None], self.points[:24])
-        points, surface = points.astype(np.float32), self._surface[:: max(len(self._surface) // 500, 1)]
-        squared = ((surface**2).sum(1) - 2 * points @ surface.T).min(-1) + (points**2).sum(-1)
-        return np.sqrt(squared.clip(0)).mean(1) < SAME_SHAPE * self.extent.radius
+    def laid_down(self, X_WB: np.ndarray, ground: np.ndarray) -> np.ndarray:
+        """A pose of the centre of mass, put on the ground on the nearest resting side."""
+        downs = poses.rotate(X_WB[3:], np.array(self._downs))
+        side = int((downs @ ground[:3]).argmin())
+        rise = self.heights[side] - X_WB[:3] @ ground[:3] - ground[3]
+        turn = _turn_onto(downs[side], -ground[:3]) if downs[side] @ ground[:3] < -0.95 else poses.IDENTITY[3:]
+        return poses.make(X_WB[:3] + rise * ground[:3], poses.multiply_quaternions(turn, X_WB[3:]))
 
-    def distinct(self, X_WB: np.ndarray, scores: np.ndarray, previous: np.ndarray) -> list[int]:
-        """Picks from poses of the centre of mass, sorted by score, those that are worth a close look."""
-        left = []
-        for index in range(len(X_WB)):
-            if not left or np.abs(X_WB[left, 3:] @ X_WB[index, 3:]).max() < SAME_ORIENTATION:
-                left.append(index)
-        remaining, chosen = np.array(left, int), []
-        # Lying on the same side as before counts first, since objects slide and spin more often than they tumble.
-        was_up = poses.rotation_matrix(previous)[2]
-        likeness = poses.rotation_matrix(X_WB[:, 3:])[:, 2] @ was_up + 0.5 * np.abs(X_WB[:, 3:] @ previous)
+    def candidates(self, X_WB: np.ndarray, previous: np.ndarray) -> list[np.ndarray]:
+        """From poses of the centre of mass, best first, those that are worth a close look.
+
+        Each is preceded by the pose that fills the same space and is most like the orientation `previous`.
+        """
+        chosen, left = [], X_WB
         for _ in range(SHAPES):
-            if not len(remaining):
+            if not len(left):
                 break
-            same = self._fills_the_same_space(X_WB[remaining], X_WB[remaining[0]])
-            same[0] = True
-            alike, remaining = remaining[same], remaining[~same]
-            likeliest = int(alike[likeness[alike].argmax()])
-            chosen.append(likeliest)
-            if self.colors > 1:
-                chosen += [int(i) for i in alike if i != likeliest and scores[i] > scores[likeliest]][: VARIANTS - 1]
-            elif alike[0] != likeliest:
-                chosen.append(int(alike[0]))
+            twins = poses.multiply_quaternions(left[0, 3:], self._symmetries)
+            # Lying on the same side counts first, since objects slide and spin more often than they tumble.
+            sides = poses.rotation_matrix(twins)[:, 2] @ poses.rotation_matrix(previous)[2]
+            likeliest = int((sides + 0.5 * np.abs(twins @ previous)).argmax())
+            chosen += [poses.make(left[0, :3], twins[likeliest])] * (likeliest > 0) + [left[0]]
+            left = left[np.abs(left[:, 3:] @ twins.T).max(1) < SAME_ORIENTATION]
         return chosen

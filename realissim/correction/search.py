@@ -21,7 +21,6 @@ from realissim.scene.state import Status
 
 REACH = 14  # px by which a proposal may be off
 PASSES = 4
-CLEARLY_BETTER = 0.1  # in `verdict.quality`, for a later proposal to displace an earlier one
 BEYOND_DOUBT = 1.15  # no later proposal could be clearly better
 PICTURE_COLORS = 12
 
@@ -49,7 +48,7 @@ class Search:
 
     def advance(self) -> Find | None:
         """Does one slice of work."""
-        if not self._cameras.fresh():
+        if not self._cameras.ready:
             return None
         if self._slices is None:
             self._slices = self._run()
@@ -68,7 +67,7 @@ class Search:
                 for proposal in proposals:
                     yield None
                     find = self._verify(proposal, looks)
-                    if find is not None and (best is None or find.quality > best.quality + CLEARLY_BETTER):
+                    if find is not None and (best is None or find.quality > best.quality + verdict.CLEARLY_BETTER):
                         best = find
                     if best is not None and best.quality > BEYOND_DOUBT:
                         break
@@ -98,18 +97,19 @@ class Search:
         for exposure in self._cameras.fresh():
             look = looks.get(exposure.camera) or self._watch.best_appearance(exposure.camera)
             sightings.append(Sighting(exposure, self._body, X_WO, look.loosened(), REACH, use_plate=False))
-        prior = Prior(belief, supports, np.zeros((count, 6)), np.full(count, np.inf))
+        prior = Prior(belief, supports, np.zeros((count, 6)), np.zeros(count, bool), np.zeros(count, bool))
         return align(self._comparator, prior, sightings, PASSES)
 
     def _verify(self, proposal: Proposal, looks: dict[int, Appearance]) -> Find | None:
         extent, X_WO = self._comparator.extents[self._body], proposal.X_WO
         support = extent.support_on_plane(X_WO, self._cameras.up) if proposal.grounded else np.zeros((6, 6))
         block, looks = self._cameras.belief.body(self._body), dict(looks)
+        self._cameras.set_aside(self._cameras.fresh(), (self._body, X_WO))
         alignment = self._align(X_WO, support, looks)
         untried = [
             i
             for i, sighting in enumerate(alignment.sightings)
-            if not sighting.appearance.confirmed and alignment.agreements[i].own < 0.7
+            if not sighting.appearance.confirmed and alignment.agreements[i].own < 0.85
         ]
         if untried:
             for i in untried:
@@ -118,6 +118,7 @@ class Search:
             alignment = max(alignment, second, key=lambda result: verdict.quality(result.agreements))
         X_WO = poses.displace(X_WO, alignment.solution.step[block], extent.center)
         agreements = alignment.agreements
+        if __import__("os").environ.get("DBG"): print("  verify", self._body, proposal.grounded, X_WO.round(2), round(verdict.quality(agreements),2), alignment.solution.shift.round(1), [tuple(round(x,2) for x in vars(a).values()) for a in agreements])
         if not verdict.confirms(agreements, verdict.TO_FIND) or self._is_taken(X_WO):
             return None
         if verdict.quality(agreements) < 0.3 or alignment.solution.shift.max() > 3:

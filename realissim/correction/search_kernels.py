@@ -7,6 +7,7 @@ from realissim.correction.picture_kernels import Picture, color_at, object_densi
 wp.set_module_options({"enable_backward": False, "fast_math": True, "max_unroll": 3})
 
 COLORS = 4  # in a body's palette
+PREVALENCE_SAMPLES = 1000
 BREAK_EVEN = 0.3  # the evidence at which a point neither speaks for a pose nor against it
 
 mat43 = wp.types.matrix((COLORS, 3), wp.float32)
@@ -28,6 +29,7 @@ class Map:
     colors: int
     tolerance: wp.vec2
     use_plate: int
+    prevalence: wp.vec4  # per colour: the mean density of the picture's pixels under it
 
 
 @wp.struct
@@ -54,6 +56,20 @@ class Climb:
 
 
 @wp.kernel
+def measure_prevalence(pictures: wp.array[Picture], maps: wp.array[Map]) -> None:
+    grid = maps[wp.tid()]
+    picture = pictures[grid.picture]
+    state = wp.rand_init(0)
+    total = wp.vec4()
+    for _ in range(PREVALENCE_SAMPLES):
+        color = color_at(picture, wp.randi(state, 0, picture.width * picture.height))
+        for k in range(grid.colors):
+            total[k] = total[k] + object_density(picture, color, grid.palette[k], grid.tolerance)
+    grid.prevalence = total / float(PREVALENCE_SAMPLES)
+    maps[wp.tid()] = grid
+
+
+@wp.kernel
 def map_evidence(pictures: wp.array[Picture], maps: wp.array[Map], cells: wp.array[wp.vec4]) -> None:
     index, y = wp.tid()
     grid = maps[index]
@@ -71,12 +87,14 @@ def map_evidence(pictures: wp.array[Picture], maps: wp.array[Map], cells: wp.arr
                 known = wp.vec3(plate[0], plate[1], plate[2])
                 # A colour that is common elsewhere still stands out where it is new.
                 usual = wp.min(usual, 10.0 + object_density(picture, color, known, wp.vec2(0.025, 0.05)))
-            usual += wp.where(picture.monochrome != 0, 0.1, 1.0)
+            doubt = 1.0
             if picture.has_mask != 0:
-                usual *= wp.where(picture.mask[pixel] != wp.uint8(0), 0.02, 10.0)
+                doubt = wp.where(picture.mask[pixel] != wp.uint8(0), 0.02, 10.0)
             for k in range(grid.colors):
                 own = object_density(picture, color, grid.palette[k], grid.tolerance)
-                evidence[k] = own / (own + usual)
+                # The surroundings include the missing body, which must not make its own rare colour look usual.
+                rival = wp.min(usual, 8.0 * grid.prevalence[k]) + wp.where(picture.monochrome != 0, 0.1, 1.0)
+                evidence[k] = own / (own + doubt * rival)
         cells[grid.first_cell + y * grid.width + x] = evidence
 
 

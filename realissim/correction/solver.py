@@ -17,12 +17,11 @@ from realissim.geometry import poses
 CUE_WEIGHTS = np.repeat([1.0, 0.15, 0.3], [OUTLINE, TEXTURE, INTERIOR])
 ON_OUTLINE = np.repeat([1.0, 0.0], [OUTLINE, TEXTURE + INTERIOR])
 BUMPED_WEIGHT = 0.3
-OUTLIER_SCALE = 2.0  # px at which a cue keeps a quarter of its weight
 
 ANY_MOTION = 0.01  # m by which physics may be wrong in a tick, before the cues have said how wrong it is
 LEAST_MOTION = 0.0003  # m, after they have said that it was right
-PINNED, LOOSELY_PINNED = 1e-4, 5e-3  # m by which a supported body may leave its support
-LIFT_OFF = 0.004  # m by which the cameras must see it off its support to be believed
+PINNED = 1e-4  # m by which a supported body may leave its support
+LIFT_GAIN, LIFT_CUES = 0.12, 10  # the share and the number of its cues that only lifting it must explain
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,8 @@ class Prior:
     belief: Belief
     support: np.ndarray  # [B, 6, 6] from physics
     carried: np.ndarray  # [B, 6] by which the expected poses already differ from those of physics
-    lift_off: np.ndarray  # [B] m
+    may_lift: np.ndarray  # [B] bool: the cameras may take it off its support
+    lifted: np.ndarray  # [B] bool: they did so in the last tick
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,7 @@ class Solution:
     relative: np.ndarray  # [S, 6] the body's displacement as its camera sees it
     residuals: np.ndarray  # [S, PROBES] px
     shift: np.ndarray  # [S] px by which the cues have moved since they were measured
+    tolerance: np.ndarray  # [S] px at which a cue keeps a quarter of its weight
     dilation: np.ndarray  # [S] px
     dilation_information: np.ndarray  # [S] 1/px^2
     seen_information: np.ndarray  # [B, 6, 6] from these cues alone
@@ -63,10 +64,8 @@ class Solver:
         self._owner = np.zeros((self._count, len(sightings)))
         X_WC = np.array([sighting.exposure.X_WC for sighting in sightings])
         R_WC = poses.rotation_matrix(X_WC[:, 3:])
-        # A camera that moves sees the body move the other way.
-        against = np.zeros((len(sightings), 6, 6))
-        against[:, :3, :3] = against[:, 3:, 3:] = -R_WC
-        against[:, :3, 3:] = _cross_matrices(pivots - X_WC[:, :3]) @ R_WC
+        # A camera that turns sees the body move the other way.
+        against = np.concatenate([_cross_matrices(pivots - X_WC[:, :3]) @ R_WC, -R_WC], axis=1)
         self._coupling = np.zeros((len(sightings), 6, len(belief.mean)))
         for i, sighting in enumerate(sightings):
             self._owner[sighting.body, i] = 1
@@ -75,14 +74,14 @@ class Solver:
         self._trust = np.where(belief.bumped[[sighting.exposure.camera for sighting in sightings]], BUMPED_WEIGHT, 1.0)
         self._dilation = np.array([sighting.appearance.dilation for sighting in sightings])
         self._dilation_prior = 1 / np.array([sighting.appearance.dilation_variance for sighting in sightings])
-        self._loose = self._expectation(np.full(self._count, ANY_MOTION), np.full(self._count, LOOSELY_PINNED))
+        self._tolerance = np.array([sighting.appearance.edge_tolerance for sighting in sightings])
+        self._loose = np.linalg.inv(belief.widened(np.full(self._count, ANY_MOTION)))
 
-    def _expectation(self, motion: np.ndarray, pinned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The normal equations of the belief and the supports, for bodies that may have strayed by `motion` [B]."""
-        belief = self._prior.belief
-        information = np.linalg.inv(belief.widened(motion))
+    def _expectation(self, information: np.ndarray, lifted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The normal equations of the belief, held with this information, and of the supports."""
+        belief, information = self._prior.belief, information.copy()
         gradient = information @ belief.mean
-        for body, support in enumerate(self._prior.support / pinned[:, None, None] ** 2):
+        for body, support in enumerate(self._prior.support * ~lifted[:, None, None] / PINNED**2):
             information[belief.body(body), belief.body(body)] += support
             gradient[belief.body(body)] -= support @ self._prior.carried[body]
         return information, gradient
@@ -116,24 +115,38 @@ class Solver:
             dilation = (sums[:, 6, 7] - (sums[:, 6, :6] * (self._coupling @ step)).sum(1)) / certainty
             return step, dilation, weights, reduced[:, :6, :6], certainty, information, gradient
 
-        # First without trusting physics, narrowing the outlier scale from the size of the error found.
-        step, errors = start, residuals(start, 0 * self._dilation)
         total = confidence.sum(1) + 1e-9
-        scale = np.maximum(2.0 * (confidence * np.abs(errors)).sum(1) / total, OUTLIER_SCALE)
-        while True:
-            step, dilation, weights, *_ = refine(errors, scale, step, self._loose)
-            errors = residuals(step, dilation)
-            if scale.max() <= OUTLIER_SCALE:
-                break
-            scale = np.maximum(scale / 2, OUTLIER_SCALE)
 
-        # Then trusting it as far as it has just proved right.
-        displacement = step[: 6 * self._count].reshape(-1, 6)
+        def converge(step: np.ndarray, lifted: np.ndarray) -> tuple[np.ndarray, ...]:
+            """Without trusting physics but for the supports, narrowing the outlier scale from the error found."""
+            expectation = self._expectation(self._loose, lifted)
+            errors = residuals(step, 0 * self._dilation)
+            scale = np.maximum(2.0 * (confidence * np.abs(errors)).sum(1) / total, self._tolerance)
+            while True:
+                step, dilation, weights, *_ = refine(errors, scale, step, expectation)
+                errors = residuals(step, dilation)
+                if (scale <= self._tolerance).all():
+                    break
+                scale = np.maximum(scale / 2, self._tolerance)
+            squares = (errors / self._tolerance[:, None]) ** 2
+            return step, errors, weights, self._owner @ (base * squares / (1 + squares)).sum(1)
+
+        # A body stays on its support unless that leaves clearly more of its cues unexplained.
+        lifted, cue_count = np.zeros(self._count, bool), self._owner @ base.sum(1)
+        step, errors, weights, unexplained = converge(start, lifted)
+        needed = np.maximum(LIFT_GAIN * cue_count, LIFT_CUES) * np.where(self._prior.lifted, 0.5, 1.0)
+        suspect = self._prior.may_lift & (unexplained > 1.5 * needed) & self._prior.support.any((1, 2))
+        if suspect.any():
+            free = converge(step, suspect)
+            lifted = suspect & (unexplained - free[3] > needed)
+            if lifted.any():
+                step, errors, weights, _ = free if (lifted == suspect).all() else converge(step, lifted)
+
+        # Now physics is trusted as far as it has just proved right.
+        displacement, scale = step[: 6 * self._count].reshape(-1, 6), self._tolerance
         seen_motion = (jacobian @ (self._owner.T @ displacement)[..., None])[..., 0] * cues.pixel_size[:, None]
         motion = np.sqrt(self._owner @ (weights * seen_motion**2).sum(1) / (self._owner @ weights.sum(1) + 1e-9))
-        off_physics = displacement + self._prior.carried
-        lifted = np.einsum("bi,bij,bj->b", off_physics, self._prior.support, off_physics) > self._prior.lift_off**2
-        expectation = self._expectation(LEAST_MOTION + 1.5 * motion, np.where(lifted, 1.0, PINNED))
+        expectation = self._expectation(np.linalg.inv(self._prior.belief.widened(LEAST_MOTION + 1.5 * motion)), lifted)
         step, dilation, weights, seen, certainty, information, gradient = refine(errors, scale, step, expectation)
 
         relative = self._coupling @ step
@@ -143,6 +156,7 @@ class Solver:
             relative=relative,
             residuals=residuals(step, dilation),
             shift=np.sqrt((confidence * moved**2).sum(1) / total),
+            tolerance=self._tolerance,
             dilation=self._dilation + dilation,
             dilation_information=certainty,
             seen_information=(self._owner @ seen.reshape(-1, 36)).reshape(-1, 6, 6),

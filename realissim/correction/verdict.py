@@ -9,11 +9,12 @@ FRESH_NS = 150_000_000  # for so long after a frame arrives, what it showed coun
 LONG_UNSEEN_NS = 400_000_000
 # The share of the outline that the best camera must match:
 TO_KEEP, TO_RESUME, TO_FIND = 0.15, 0.3, 0.5
+CLEARLY_BETTER = 0.1  # in `quality`, for a less likely pose to displace a likelier one
 USEFUL = 0.08  # from this share on, a camera helps once another has confirmed the pose
 
 
 def supports(agreement: Agreement) -> bool:
-    return agreement.matched >= USEFUL and agreement.opposed < 0.4 * agreement.matched and agreement.bare < 0.4
+    return agreement.matched >= USEFUL and agreement.opposed < 0.5 * agreement.matched and agreement.bare < 0.5
 
 
 def contradicts(agreement: Agreement) -> bool:

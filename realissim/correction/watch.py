@@ -10,12 +10,12 @@ from realissim.correction import verdict
 from realissim.correction.alignment import NEAR_REACH, Agreement
 from realissim.correction.appearance import Appearance
 from realissim.correction.comparison import Exposure, Sighting
-from realissim.correction.cue_kernels import MAX_REACH
 from realissim.correction.probe_kernels import OUTLINE, TEXTURE
 from realissim.scene.state import Status
 
 TO_LEARN = 0.35  # the share of the outline that must match before colours are learnt from within it
 TO_CONFIRM = 0.45  # and before a guessed appearance is believed
+FIRST_REACH = 18  # px, until a camera has seen the body and its own error is known
 PATIENCE = 8  # frames in which an exposed body does not match, after which its appearance is doubted
 DILATION_CREEP = 1e-4  # px^2 per frame
 
@@ -43,7 +43,7 @@ class _Outlook:
     appearance: Appearance = field(default_factory=Appearance)
     trial: Appearance | None = None  # to be tried on the next frame instead
     erased: bool = False  # the plate holds no trace of it
-    matched: float = 0.0  # in the last frame
+    matched: float = 0.0  # of the exposed outline, in the last frame
     misses: int = 0
 
 
@@ -66,16 +66,18 @@ class Watch:
 
     def sighting(self, exposure: Exposure, body: int) -> Sighting:
         outlook, X_WO = self._outlooks[exposure.camera], exposure.X_WP[body]
-        if outlook.matched < verdict.TO_KEEP or not outlook.appearance.confirmed:
-            reach = MAX_REACH - 6
+        if not outlook.appearance.confirmed:
+            reach = FIRST_REACH
         else:
             distance = float(np.linalg.norm(X_WO[:3] - exposure.X_WC[:3]))
             reach = NEAR_REACH + int(3 * self.surprise * exposure.intrinsics.fx / max(distance, 0.05))
         return Sighting(exposure, body, X_WO, outlook.trial or self.best_appearance(exposure.camera), reach, outlook.erased)
 
-    def has_slipped(self, sighting: Sighting, agreement: Agreement) -> bool:
-        """Whether a short reach has just lost much of the outline, as when the body suddenly moves fast."""
-        return agreement.matched < 0.6 * self._outlooks[sighting.exposure.camera].matched - 0.1
+    def has_slipped(self, agreements: dict[int, Agreement]) -> bool:
+        """Whether a short reach has lost much of the outline that is in the open, as when the body moves suddenly."""
+        matched, exposed = (sum(getattr(a, share) for a in agreements.values()) for share in ("matched", "exposed"))
+        before = sum(self._outlooks[camera].matched * a.exposed for camera, a in agreements.items())
+        return exposed > 0.2 and (matched < 0.7 * before or self.verdict.status is not Status.TRACKED)
 
     def found(self, looks: dict[int, Appearance]) -> None:
         for camera, outlook in enumerate(self._outlooks):
@@ -83,20 +85,22 @@ class Watch:
         self.surprise, self.lifted = 0.0, False
 
     def learn(
-        self, sighting: Sighting, agreement: Agreement, cues: np.ndarray, dilation: tuple[float, float], believed: bool
+        self, sighting: Sighting, agreement: Agreement, cues: np.ndarray, dilation: tuple[float, float], believed: bool, step: float
     ) -> bool:
         """`dilation` is the solve's value and information. True if the body is now to be erased from the plate."""
         outlook, look = self._outlooks[sighting.exposure.camera], sighting.appearance
-        outlook.matched, outlook.trial = agreement.matched if believed else 0.0, None
+        outlook.matched, outlook.trial = agreement.matched / agreement.exposed if believed else 0.0, None
         if believed and agreement.matched >= (TO_LEARN if look.confirmed else TO_CONFIRM):
             interior = _interior(cues)
             look.learn(interior["albedo"], interior["normal"], interior["seen"], interior["own"])
             look.dilation, look.dilation_variance = dilation[0], 1 / dilation[1] + DILATION_CREEP
+            look.roughness += 0.1 * (agreement.residual / step - look.roughness)
             first, outlook.appearance, outlook.erased, outlook.misses = not outlook.erased, look, True, 0
             return first
         outlook.misses += agreement.exposed > TO_CONFIRM
         doubted = not outlook.appearance.confirmed or outlook.misses > PATIENCE
-        # Only where the body is known or declared to be, or anything of its shape might be taken for it.
-        if doubted and outlook.misses % 2 and self.verdict.status is not Status.LOST:
+        # Only where other cameras see the body or the scene declares it, or a hand might be taken for it.
+        unknown = not any(other.appearance.confirmed for other in self._outlooks)
+        if doubted and outlook.misses % 2 and (self.verdict.status is Status.TRACKED or unknown):
             outlook.trial = guess_appearance(cues)
         return False

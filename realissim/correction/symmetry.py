@@ -1,0 +1,42 @@
+"""Finds the turns that leave a shape as it is. Its outline cannot tell such orientations apart."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+
+from realissim.geometry import poses
+
+TOLERANCE = 0.06  # of the body's radius, beyond the spacing of its samples; generous, for scans are lumpy
+ANGLES = np.radians([*range(0, 360, 15), 72, 144, 216, 288])
+
+
+def _candidates(axes: np.ndarray) -> np.ndarray:
+    """Turns about each of three axes, alone and followed by a quarter or half turn about another."""
+    spins = poses.quaternion_from_rotvec(axes[:, None] * ANGLES[:, None])
+    pairs = [(spins[a, 6 * quarters], spins[b]) for a, b, quarters in product(range(3), range(3), (1, 2)) if a != b]
+    return np.concatenate([*spins, *(poses.multiply_quaternions(*pair) for pair in pairs)])
+
+
+def symmetries(surface: np.ndarray, probes: np.ndarray, inertia: np.ndarray) -> np.ndarray:
+    """Quaternions [N, 4], the identity first. `surface` and the fewer `probes` are points from the centre of mass."""
+    # Where two moments of inertia are equal their axes are arbitrary, and those of the model are the better guess.
+    turns = np.concatenate([_candidates(np.eye(3)), _candidates(np.linalg.eigh(inertia)[1].T)])
+    squares, radius = (surface**2).sum(1), np.sqrt((surface**2).sum(1).mean())
+
+    def distances(points: np.ndarray) -> np.ndarray:
+        points = points.astype(np.float32)
+        return np.sqrt(((squares - 2 * points @ surface.T).min(-1) + (points**2).sum(-1)).clip(0))
+
+    spacing = np.sqrt(4 * np.pi * radius**2 / len(surface))
+    allowed = 0.5 * spacing + TOLERANCE * radius
+    for count, slack in ((3, 2.5), (12, 1.5), (48, 1.0)):  # a few points rule out most
+        errors = distances(poses.rotate(turns[:, None], probes[1 : count + 1]).reshape(-1, 3)).reshape(len(turns), -1)
+        misfits = np.sqrt((errors**2).mean(1))
+        turns, misfits = turns[misfits < slack * allowed], misfits[misfits < slack * allowed]
+    kept = [poses.IDENTITY[3:]]
+    for turn in turns[np.argsort(misfits)]:
+        if np.abs(np.array(kept) @ turn).max() < np.cos(np.radians(20) / 2):
+            kept.append(turn)
+    return np.array(kept)
