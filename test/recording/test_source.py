@@ -95,8 +95,8 @@ def test_a_cut_anywhere_leaves_the_messages_before_it(name, recorded, scene, tmp
             found = [item[:3] for item in recording.messages()]
             kept_items = set(found)
             assert found == [item[:3] for item in recorded if item[:3] in kept_items]
-            # In SQLite a small message may outlive the large one before it.
-            assert found[:-5] == [item[:3] for item in recorded[: len(found) - 5]]
+            # On SQLite's last page, small messages outlive the large ones before them.
+            assert all(item[:3] in kept_items for item in recorded if item.received_ns < found[-1][2] - 2 * lab.PERIOD)
             assert len(found) == len(recorded) or "cut short" in recording.warnings[0]
         counts.append(len(found))
     assert counts == sorted(counts) and counts[-1] >= len(recorded) - 5
