@@ -27,6 +27,7 @@ from realissim.scene.loader import description_topics, load_scene
 _CLOCK_STEP = 5 * MS
 _SETTLING = 0.5  # s after the last subscriber appears, in which it adapts its QoS
 _TAIL = 40 * MS  # after the last message: lets a tick use it, and parts one pass of a loop from the next
+_MAX_LATENESS, _THINNED = 50 * MS, 100 * MS  # when later than the first, a camera's images are the second apart
 _MAX_PAUSE = 60 * SECOND  # a longer silence is skipped
 
 
@@ -64,6 +65,8 @@ def play(
             while loop and not player.is_stopped():
                 player.play_once()
             player.flush()
+        if player.skipped:
+            say(f"{player.skipped} images were skipped to keep up. To send all, lower the speed or play with a clock.")
         return player.first_shift_ns or 0
 
 
@@ -88,6 +91,9 @@ class _Player:
             types = {topic: type for topic, type in types.items() if type != TF_MESSAGE}
         self._publishers = {topic: _publisher(node, topic, type) for topic, type in types.items()}
         self._drivers = {s.topic for s in self._subscriptions if s.role in ("image", "joint_states")} & types.keys()
+        self._images = {s.topic for s in self._subscriptions if s.role == "image"}
+        self._sent_ns: dict[str, int] = {}  # of each camera's last image, on the recording's clock
+        self.skipped = 0
         if not self._drivers:
             raise UserError(f"{scene.path} names no camera or robot, so nothing of {recording.path} is played.")
         self._clock = node.create_publisher(Clock, "/clock", 1) if clock else None
@@ -123,6 +129,8 @@ class _Player:
             if last_ns is None or received_ns - last_ns > _MAX_PAUSE:
                 self._begin(received_ns)
             last_ns = received_ns
+            if topic in self._images and self._skips(topic, received_ns):
+                continue
             message = from_recorded(type, recorded)
             if self._clock is None:
                 for stamped in message.transforms if type == TF_MESSAGE else [message]:
@@ -159,6 +167,15 @@ class _Player:
             self.first_shift_ns = shift_ns = 0 if self._clock else self._system_start_ns - start_ns
             stamps = "as recorded, with /clock" if self._clock else f"shifted by {shift_ns / 1e9:.6f} s"
             self._say(f"Playing {self._recording.path} at {self._speed:g} times its speed. Stamps are {stamps}.")
+
+    def _skips(self, topic: str, due_ns: int) -> bool:
+        """A busy machine thins the images out, as a camera would, so that the rest stay on time."""
+        late_ns = time.monotonic_ns() - self._steady_start_ns - (due_ns - self._start_ns) / self._speed
+        if self._clock is None and late_ns > _MAX_LATENESS and 0 < due_ns - self._sent_ns.get(topic, due_ns) < _THINNED:
+            self.skipped += 1
+            return True
+        self._sent_ns[topic] = due_ns
+        return False
 
     def _restamp(self, message: Any) -> None:
         if stamp_ns := stamp_of(message):  # zero means none
