@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -35,6 +36,7 @@ def track(
         from realissim.twin.twin import Twin
 
         twin = Twin(scene, settings)
+        gc.freeze()  # else each full collection, and the one at exit, walks all that was imported
         stops = stack.enter_context(signals.deferred())
         stack.enter_context(results)
         results.watch(ticks.health, recording.warnings)
