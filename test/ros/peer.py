@@ -163,5 +163,9 @@ def process(log, *arguments):
     try:
         yield child
     finally:
-        child.kill()
-        child.wait()
+        # Fast DDS has crashed in a node destroyed just after its publisher of large frames was killed.
+        child.terminate()
+        try:
+            child.wait(PATIENCE)
+        finally:
+            child.kill()
