@@ -22,7 +22,7 @@ MIN_OUTLINE = 16  # probes; a body that looks smaller says nothing
 class Agreement:
     """How a frame bears on a pose. Shares are of the body's whole outline, hidden or not."""
 
-    matched: float  # the share with an edge where it should be
+    matched: float  # the share with an edge where it should be, beyond what a patterned background gives by chance
     opposed: float  # the share where the body spills over it, or bare background shows within
     exposed: float  # the share that nothing known to the twin hides
     own: float  # of the unhidden interior: the share in the body's colours
@@ -55,8 +55,9 @@ def _agreements(cues: Cues, solution: Solution) -> list[Agreement]:
     matched = (outline["confidence"] > 0.2) & (errors < solution.tolerance[:, None])
     total = np.where(probes < MIN_OUTLINE, np.inf, probes)
     inner = np.maximum((interior["used"] - interior["hidden"]).sum(1), 8)
+    chance = np.minimum(outline["by_chance"].sum(1) / total, 0.9)
     columns = (
-        matched.sum(1) / total,
+        (matched.sum(1) / total - chance).clip(0) / (1 - chance),
         ((outline["against"] > 0.6) & ~matched).sum(1) / total,
         (probes - outline["hidden"].sum(1)) / total,
         interior["own"].sum(1) / inner,

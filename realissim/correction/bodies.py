@@ -10,7 +10,6 @@ from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
 from realissim.scene.description import SceneObject
 
-OVERHANG = float(__import__('os').environ.get('OH',1))
 NEAR = 0.03  # m; nearer points are projected as if they were this far
 
 
@@ -20,7 +19,6 @@ class Extent:
     corners: np.ndarray  # [N, 3] its outermost points in many directions
     radius: float  # m, root mean square from the centre: turns an angle into a typical distance
     color: np.ndarray  # [3] its mean albedo
-    overhang: float  # m, as in `probe_kernels.Sighting`
 
     @classmethod
     def of(cls, body: SceneObject) -> Extent:
@@ -29,9 +27,7 @@ class Extent:
         directions = np.random.default_rng(0).normal(size=(3, 80))
         corners = points[np.unique((points @ directions).argmax(0))]
         radius = float(np.sqrt(((means - body.center_of_mass) ** 2).sum(1).mean()))
-        # A scan's Gaussians were fitted through a renderer, so they already allow for its shift.
-        overhang = 0.0 if body.surface is None else OVERHANG * float(np.median(body.gaussians.scales.max(1)))
-        return cls(body.center_of_mass, corners, radius, body.gaussians.colors.mean(0), overhang)
+        return cls(body.center_of_mass, corners, radius, body.gaussians.colors.mean(0))
 
     @property
     def metric(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -97,9 +97,8 @@ class Cameras:
     def place(self, body: int, X_WO: np.ndarray) -> None:
         """The body has been there all along."""
         self.history.overwrite(body, X_WO)
-        for camera, (arrived, exposure, frame) in self._newest.items():
-            exposure.X_WP[body] = X_WO
-            self._newest[camera] = (arrived, replace(exposure, shown=tuple(sorted({body, *exposure.shown}))), frame)
+        for _, exposure, _ in self._newest.values():
+            exposure.X_WP[body], exposure.shown = X_WO, tuple(sorted({body, *exposure.shown}))
 
     def exposure_of(self, name: str) -> Exposure | None:
         newest = self._newest.get(self._index.get(name, -1))

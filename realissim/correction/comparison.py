@@ -20,7 +20,7 @@ MARGIN = 7  # px around a body in its window
 MAX_WINDOW = 140  # px; a body that looks larger is rendered at a lower resolution, so cost does not grow with the image
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Exposure:
     """A camera's newest frame, and the twin at the instant it was taken."""
 
@@ -95,7 +95,7 @@ class Comparator:
             extent, background = self.extents[sighting.body], self._backgrounds[exposure.camera]
             camouflaged = background.abounds_in(look.response[:, 0] * extent.color + look.response[:, 1])
             search = (sighting.use_plate and exposure.fixed, camouflaged, min(sighting.reach, cue_kernels.MAX_REACH))
-            table[i] = (exposure.camera, origin, step, pivots[i], extent.overhang, look.response, look.tolerance, *search)
+            table[i] = (exposure.camera, origin, step, pivots[i], look.response, look.tolerance, *search)
             focals[i] = window.fx
         self._sightings.upload(count)
         self._probes.reserve(count * probe_kernels.PROBES)

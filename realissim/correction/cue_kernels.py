@@ -16,6 +16,7 @@ wp.set_module_options({"enable_backward": False, "fast_math": True, "max_unroll"
 SHADING = 0.06  # how firmly the two sides of an edge are held to their sampled brightness
 MAX_REACH = 26  # px
 STEP_REACH = 5  # px; steps in brightness are too common to be looked for farther off
+DECOY = 12.0  # px outside the outline
 UNKNOWN_OUTSIDE = 0.3  # what an edge is worth when the colour beyond it is not the background's: it may be an occluder's
 LOOKALIKE = 0.15  # the distance in RGB under which two things cannot be told apart
 DEPTH_UNIT = 0.004  # m of depth error that weigh like one pixel
@@ -32,6 +33,7 @@ class Cue:
     offset: float  # px from the rendered feature to the seen one
     confidence: float  # 0..1
     against: float  # 0..1: the picture contradicts the rendering here
+    by_chance: float  # 1 where the background beside the body has a step that would have passed for its edge
     # Interior probes only:
     own: float  # 0..1: the pixel shows the body
     albedo: wp.vec3
@@ -106,12 +108,18 @@ def strongest_step(
 ) -> wp.vec2:
     """For a body whose hue does not set it apart: the offset and score of a near step away from its colour."""
     best = wp.vec2()
+    aside = 2.0 * wp.vec2(-stride[1], stride[0])
     tolerance = sighting.tolerance[1] * wp.length(color)
     for shift in range(-wp.min(sighting.reach, STEP_REACH), wp.min(outwards, STEP_REACH) + 1):
         at = start + stride * float(shift)
-        inner = color_between(picture, at - stride * 1.5)
-        outer = color_between(picture, at + stride * 1.5)
-        height = wp.length_sq(inner - outer)
+        inner_left = color_between(picture, at - stride * 1.5 + aside)
+        outer_left = color_between(picture, at + stride * 1.5 + aside)
+        inner_right = color_between(picture, at - stride * 1.5 - aside)
+        outer_right = color_between(picture, at + stride * 1.5 - aside)
+        # An edge goes on to either side; a speck or a hole does not.
+        height = wp.max(wp.dot(inner_left - outer_left, inner_right - outer_right), 0.0)
+        inner = 0.5 * (inner_left + inner_right)
+        outer = 0.5 * (outer_left + outer_right)
         misfit = wp.max(wp.length(inner - color) - tolerance, 0.0)
         score = height / (height + 12.0 * picture.noise * picture.noise)
         score *= 0.35 + 0.65 * tolerance * tolerance / (tolerance * tolerance + misfit * misfit)
@@ -160,6 +168,8 @@ def outline_cue(picture: Picture, sighting: Sighting, probe: Probe, color: wp.ve
         if step[1] * (1.0 - bare[middle + int(step[0]) - 2]) > best:
             cue.offset = step[0]
             cue.confidence = step[1] * (1.0 - bare[middle + int(step[0]) - 2])
+        decoy = strongest_step(picture, sighting, start + stride * DECOY, stride, color, STEP_REACH)
+        cue.by_chance = wp.where(decoy[1] > 0.2 and wp.abs(decoy[0]) < 2.5, 1.0, 0.0)
     if cue.confidence > 0.15:
         contrast = float(0.0)
         for _ in range(2):
@@ -211,15 +221,6 @@ def texture_cue(picture: Picture, sighting: Sighting, probe: Probe, view: Viewpo
         cue.offset = float(best - reach) + 0.5 * (errors[best - 1] - errors[best + 1]) / (bend + 1.0e-6)
         cue.confidence = wp.clamp(1.0 - 2.0 * errors[best], 0.0, 1.0)
     return cue
-
-
-@wp.func
-def overhang(view: Viewport, point_C: wp.vec3, pixel: vec8) -> wp.vec3:
-    """Nearer Gaussians cover the rims of farther ones, which shifts a rendered pattern this way along the surface."""
-    ray = wp.transform_vector(view.X_WC, wp.normalize(point_C))
-    normal = wp.normalize(wp.vec3(pixel[3], pixel[4], pixel[5]))
-    away = ray - normal * wp.dot(ray, normal)
-    return away / wp.max(wp.length(away), 0.3)
 
 
 @wp.func
@@ -291,7 +292,5 @@ def measure(
                 cue = texture_cue(picture, sighting, probe, view, pixels)
             point = surface_point(view, probe.at, depth)
             cue.jacobian = pixel_motion(view, point, sighting.pivot, probe.direction)
-            if slot >= OUTLINE:
-                cue.offset += wp.dot(wp.vec3(cue.jacobian[0], cue.jacobian[1], cue.jacobian[2]), overhang(view, point, pixel) * sighting.overhang)
         cue.used = 1
     cues[index * PROBES + slot] = cue

@@ -23,7 +23,6 @@ class Sighting:
     origin: wp.vec2  # the frame's pixel at the view's pixel (0, 0)
     step: float  # frame pixels per view pixel
     pivot: wp.vec3  # the centre of mass in the world
-    overhang: float  # m by which the rendered pattern is shifted on a slanted face
     response: mat35
     tolerance: wp.vec2
     use_plate: int

@@ -36,6 +36,7 @@ class Seed:
 class Proposal:
     X_WO: np.ndarray
     grounded: bool
+    likeliest: bool  # of the poses that fill the same space
 
 
 def _nearest_meeting(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, float]:
@@ -157,9 +158,10 @@ class Proposer:
         best = climbs["score"].max()
         if best < MIN_SCORE:
             return []
-        climbs = climbs[np.argsort(-climbs["score"])][: (climbs["score"] > 0.6 * best).sum()]
-        if __import__("os").environ.get("DBG"): print("propose", seed, [(round(float(c["score"]),2), c["orientation"].round(2).tolist()) for c in climbs[:12]])
+        climbs = climbs[np.argsort(-climbs["score"])][: (climbs["score"] > 0.7 * best).sum()]
+        if __import__("os").environ.get("DBG"): print("propose", seed, climbs["score"][:5].round(2))
         chosen = quarry.candidates(poses.make(climbs["position"], climbs["orientation"]), previous)
         if seed.grounded:
-            chosen = [quarry.laid_down(X_WB, self._ground) for X_WB in chosen]
-        return [Proposal(poses.compose(X_WB, poses.make(-quarry.extent.center)), seed.grounded) for X_WB in chosen]
+            chosen = [(quarry.laid_down(X_WB, self._ground), likeliest) for X_WB, likeliest in chosen]
+        X_BO = poses.make(-quarry.extent.center)
+        return [Proposal(poses.compose(X_WB, X_BO), seed.grounded, likeliest) for X_WB, likeliest in chosen]

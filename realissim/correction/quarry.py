@@ -11,12 +11,13 @@ from realissim.correction.bodies import Extent
 from realissim.correction.search_kernels import COLORS
 from realissim.correction.symmetry import symmetries
 from realissim.geometry import poses
+from realissim.physics.resting import Resting
 from realissim.scene.description import SceneObject
 
 POINTS = 128
 HEADINGS = 12
 MAX_SIDES = 6
-SHAPES = 3  # proposals per seed that fill space differently
+SHAPES = 6  # proposals per seed that fill space differently
 SAME_COLOR = 0.12  # distance in RGB
 SAME_ORIENTATION = np.cos(np.radians(25) / 2)
 
@@ -46,11 +47,10 @@ def upright(body: SceneObject, up: np.ndarray) -> np.ndarray:
 
 
 class Quarry:
-    def __init__(self, body: SceneObject, extent: Extent, sides: Sequence[tuple[np.ndarray, float]]) -> None:
-        """`sides` are the ways in which it rests: what points down, and the height of its centre of mass."""
+    def __init__(self, body: SceneObject, extent: Extent, sides: Sequence[Resting]) -> None:
         self.extent, gaussians = extent, body.gaussians
-        self._downs = [side[0] for side in sides[:MAX_SIDES]]
-        self.heights = np.array([side[1] for side in sides[:MAX_SIDES]])
+        self._downs = [side.down for side in sides[:MAX_SIDES]]
+        self.heights = np.array([side.height for side in sides[:MAX_SIDES]])
         surface = (gaussians.means - extent.center)[:: max(len(gaussians) // 1500, 1)].astype(np.float32)
         chosen, distance = [0], np.full(len(surface), np.inf)
         while len(chosen) < POINTS:  # spread evenly, or a pose could win by luck
@@ -82,10 +82,10 @@ class Quarry:
         turn = _turn_onto(downs[side], -ground[:3]) if downs[side] @ ground[:3] < -0.95 else poses.IDENTITY[3:]
         return poses.make(X_WB[:3] + rise * ground[:3], poses.multiply_quaternions(turn, X_WB[3:]))
 
-    def candidates(self, X_WB: np.ndarray, previous: np.ndarray) -> list[np.ndarray]:
+    def candidates(self, X_WB: np.ndarray, previous: np.ndarray) -> list[tuple[np.ndarray, bool]]:
         """From poses of the centre of mass, best first, those that are worth a close look.
 
-        Each is preceded by the pose that fills the same space and is most like the orientation `previous`.
+        Of the poses that fill the same space, the one most like the orientation `previous` comes first, marked True.
         """
         chosen, left = [], X_WB
         for _ in range(SHAPES):
@@ -95,6 +95,8 @@ class Quarry:
             # Lying on the same side counts first, since objects slide and spin more often than they tumble.
             sides = poses.rotation_matrix(twins)[:, 2] @ poses.rotation_matrix(previous)[2]
             likeliest = int((sides + 0.5 * np.abs(twins @ previous)).argmax())
-            chosen += [poses.make(left[0, :3], twins[likeliest])] * (likeliest > 0) + [left[0]]
+            chosen.append((poses.make(left[0, :3], twins[likeliest]), True))
+            if likeliest > 0:
+                chosen.append((left[0], False))
             left = left[np.abs(left[:, 3:] @ twins.T).max(1) < SAME_ORIENTATION]
         return chosen

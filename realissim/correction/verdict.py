@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from realissim.correction.alignment import Agreement
 from realissim.scene.state import Status
 
@@ -9,6 +11,8 @@ FRESH_NS = 150_000_000  # for so long after a frame arrives, what it showed coun
 LONG_UNSEEN_NS = 400_000_000
 # The share of the outline that the best camera must match:
 TO_KEEP, TO_RESUME, TO_FIND = 0.15, 0.3, 0.5
+PERFECT = 1.5
+POOR_FIT = 0.06  # the share of the outline opposed, as a mean over cameras and several frames
 CLEARLY_BETTER = 0.1  # in `quality`, for a less likely pose to displace a likelier one
 USEFUL = 0.08  # from this share on, a camera helps once another has confirmed the pose
 
@@ -21,8 +25,8 @@ def contradicts(agreement: Agreement) -> bool:
     return agreement.opposed > max(0.2, 0.7 * agreement.matched) or (agreement.bare > 0.6 and agreement.exposed > 0.3)
 
 
-def quality(agreements: list[Agreement]) -> float:
-    """Ranks poses that a search has proposed."""
+def quality(agreements: Collection[Agreement]) -> float:
+    """Ranks poses of one body, up to PERFECT."""
     return sum(a.matched - 2 * a.opposed + 0.5 * a.exposed * (a.own - a.bare) for a in agreements) / len(agreements)
 
 
@@ -40,15 +44,20 @@ class Verdict:
         self.residual = self.visible = 0.0
         self._latest: dict[int, tuple[int, Agreement]] = {}  # by camera
         self._tracked_ns: int | None = None
+        self._opposed = 0.0
         self._contradicted = 0  # ticks in a row with new frames
 
     def _fresh(self, now_ns: int) -> list[Agreement]:
-        return [agreement for time_ns, agreement in self._latest.values() if now_ns - time_ns <= FRESH_NS]
+        return [agreement for time_ns, agreement in self._latest.values() if 0 <= now_ns - time_ns <= FRESH_NS]
 
     @property
     def judged(self) -> bool:
         """Whether any frame has been compared with this pose."""
         return bool(self._latest)
+
+    @property
+    def fits_poorly(self) -> bool:
+        return self.status is Status.TRACKED and self._opposed > POOR_FIT
 
     def unseen_ns(self, now_ns: int) -> float:
         return float("inf") if self._tracked_ns is None else now_ns - self._tracked_ns
@@ -63,16 +72,24 @@ class Verdict:
         if any(map(contradicts, agreements.values())) and not any(map(supports, agreements.values())):
             confirmed &= not any(map(contradicts, (a for a in fresh if a not in agreements.values())))
         if confirmed and determined:
-            self.status, self._tracked_ns, self._contradicted = Status.TRACKED, now_ns, 0
+            self.status, self._contradicted = Status.TRACKED, 0
+            self._tracked_ns = now_ns if agreements else self._tracked_ns
         elif self.status is not Status.LOCATING:
             if agreements:
                 self._contradicted = self._contradicted + 1 if any(map(contradicts, fresh)) and not confirmed else 0
             self.status = Status.LOST if self.status is Status.LOST or self._contradicted >= 2 else Status.PREDICTED
+        if agreements:
+            self._opposed += 0.2 * (sum(a.opposed for a in fresh) / len(fresh) - self._opposed)
         seeing = [agreement for agreement in fresh if agreement.matched > 0]
         self.visible = max((agreement.matched for agreement in seeing), default=0.0)
         self.residual = sum(a.residual * a.matched for a in seeing) / (sum(a.matched for a in seeing) or 1.0)
         return confirmed
 
+    def wait(self, now_ns: int) -> None:
+        """A tick without frames."""
+        self.judge(now_ns, {}, determined=self.status is Status.TRACKED)
+
     def restart(self, status: Status) -> None:
         """The pose has been replaced, so what was said about the old one no longer counts."""
         self.status, self._latest, self._tracked_ns, self._contradicted = status, {}, None, 0
+        self._opposed = 0.0

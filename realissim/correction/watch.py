@@ -36,6 +36,18 @@ def guess_appearance(cues: np.ndarray) -> Appearance:
     return Appearance.plain(mode @ seen / mode.sum())
 
 
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """What came of a sighting."""
+
+    agreement: Agreement
+    believed: bool
+    cues: np.ndarray  # [PROBES]
+    step: float  # frame pixels per pixel of the window
+    dilation: float  # px
+    dilation_information: float  # 1/px^2
+
+
 @dataclass(eq=False)
 class _Outlook:
     """The body through one camera."""
@@ -57,6 +69,11 @@ class Watch:
         self.stiffness = np.zeros((6, 6))  # of its last visual force
         self._outlooks = [_Outlook() for _ in range(cameras)]
 
+    @property
+    def recognised(self) -> bool:
+        """Whether any camera has learnt what it looks like."""
+        return any(outlook.appearance.confirmed for outlook in self._outlooks)
+
     def best_appearance(self, camera: int) -> Appearance:
         """This camera's own if it has seen the body, else another's, else as declared."""
         if self._outlooks[camera].appearance.confirmed:
@@ -77,30 +94,29 @@ class Watch:
         """Whether a short reach has lost much of the outline that is in the open, as when the body moves suddenly."""
         matched, exposed = (sum(getattr(a, share) for a in agreements.values()) for share in ("matched", "exposed"))
         before = sum(self._outlooks[camera].matched * a.exposed for camera, a in agreements.items())
-        return exposed > 0.2 and (matched < 0.7 * before or self.verdict.status is not Status.TRACKED)
+        return exposed > 0.2 and (matched < 0.7 * before or self.verdict.status is Status.PREDICTED)
 
-    def found(self, looks: dict[int, Appearance]) -> None:
+    def start_over(self, looks: dict[int, Appearance]) -> None:
+        """At a new place, with these appearances to try first."""
         for camera, outlook in enumerate(self._outlooks):
             outlook.trial, outlook.erased, outlook.matched, outlook.misses = looks.get(camera), False, 0.0, 0
         self.surprise, self.lifted = 0.0, False
 
-    def learn(
-        self, sighting: Sighting, agreement: Agreement, cues: np.ndarray, dilation: tuple[float, float], believed: bool, step: float
-    ) -> bool:
-        """`dilation` is the solve's value and information. True if the body is now to be erased from the plate."""
+    def learn(self, sighting: Sighting, lesson: Lesson) -> bool:
+        """True if the body is now to be erased from the camera's plate."""
+        agreement, believed, cues = lesson.agreement, lesson.believed, lesson.cues
         outlook, look = self._outlooks[sighting.exposure.camera], sighting.appearance
         outlook.matched, outlook.trial = agreement.matched / agreement.exposed if believed else 0.0, None
         if believed and agreement.matched >= (TO_LEARN if look.confirmed else TO_CONFIRM):
             interior = _interior(cues)
             look.learn(interior["albedo"], interior["normal"], interior["seen"], interior["own"])
-            look.dilation, look.dilation_variance = dilation[0], 1 / dilation[1] + DILATION_CREEP
-            look.roughness += 0.1 * (agreement.residual / step - look.roughness)
+            look.dilation, look.dilation_variance = lesson.dilation, 1 / lesson.dilation_information + DILATION_CREEP
+            look.roughness += 0.1 * (agreement.residual / lesson.step - look.roughness)
             first, outlook.appearance, outlook.erased, outlook.misses = not outlook.erased, look, True, 0
             return first
         outlook.misses += agreement.exposed > TO_CONFIRM
         doubted = not outlook.appearance.confirmed or outlook.misses > PATIENCE
         # Only where other cameras see the body or the scene declares it, or a hand might be taken for it.
-        unknown = not any(other.appearance.confirmed for other in self._outlooks)
-        if doubted and outlook.misses % 2 and (self.verdict.status is Status.TRACKED or unknown):
+        if doubted and outlook.misses % 2 and (self.verdict.status is Status.TRACKED or not self.recognised):
             outlook.trial = guess_appearance(cues)
         return False

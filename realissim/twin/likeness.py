@@ -19,7 +19,7 @@ def likeness(frame: Frame, estimator: Estimator, renderer: Renderer, state: Stat
     exposure = estimator.cameras.exposure_of(frame.camera)
     if exposure is None:
         return np.full_like(frame.rgb, round(255 * NO_PLATE))
-    X_WP, shown = estimator.cameras.history.at(frame.time_ns), estimator.parts(state.body_poses[0], state)[1]
+    X_WP, shown = estimator.cameras.history.at(frame.time_ns), estimator.known_parts(state)
     renderer.render([View(frame.intrinsics, exposure.X_WC, shown, X_WP[list(shown)])])
     image, background = renderer.image(0), estimator.cameras.backgrounds[exposure.camera]
     plate = exposure.fixed and background.intrinsics == frame.intrinsics

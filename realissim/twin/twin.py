@@ -42,7 +42,7 @@ class Twin:
 
     def relocate(self) -> None:
         """Searches for every object again. Each is `lost` until the cameras confirm it, where it is or elsewhere."""
-        self._estimator.relocate(Status.LOST)
+        self._estimator.doubt_everything(Status.LOST)
 
     def step(self, observation: Observation) -> Snapshot:
         """Advances to the observation's time and corrects the result from its frames."""
@@ -52,12 +52,13 @@ class Twin:
         if restarted:
             self._state.body_twists[:] = 0
             self._simulator.set_state(self._state)
-            self._estimator.relocate(Status.PREDICTED)
+            self._estimator.doubt_everything(Status.PREDICTED)
         support = self._predict(observation, 0.0 if restarted else elapsed)
         estimate = self._estimator.estimate(
             observation.time_ns, self._dt, observation.frames, self._state, support, self.settings.visual_forces
         )
-        self._place(estimate.found)
+        if estimate.find is not None:
+            self._place(estimate.find.body, estimate.find.X_WO)
         self._apply(estimate.correction)
         self._estimator.settle(self._state)
         return self.snapshot()
@@ -77,19 +78,16 @@ class Twin:
         self._state = self._simulator.state()
         return self._simulator.support()[0]
 
-    def _place(self, found: dict[int, np.ndarray]) -> None:
+    def _place(self, body: int, X_WO: np.ndarray) -> None:
         state = self._state
-        for body, X_WO in found.items():
-            state.body_poses[0, body], state.body_twists[0, body], state.body_active[0, body] = X_WO, 0, True
-        if found:
-            self._simulator.set_state(state)
+        state.body_poses[0, body], state.body_twists[0, body], state.body_active[0, body] = X_WO, 0, True
+        self._simulator.set_state(state)
 
     def _apply(self, correction: Correction) -> None:
         state = self._state
         if not self.settings.physics:
             self._applied = correction.displacement[0]
-            centers = np.array([body.center_of_mass for body in self.scene.bodies]).reshape(-1, 3)
-            state.body_poses[0] = poses.displace(state.body_poses[0], self._applied, centers)
+            state.body_poses[0] = poses.displace(state.body_poses[0], self._applied, self._estimator.centers)
             state.body_twists += correction.twist_change
             self._simulator.set_state(state)
         elif self.settings.visual_forces and correction.stiffness.any():
@@ -113,7 +111,7 @@ class Twin:
         # The steady force that would have moved the body as far in this tick.
         acceleration = 2 * self._applied[index] / max(self._dt, 1e-3) ** 2 * (self._dt > 0)
         force = np.concatenate([body.mass * acceleration[:3], R_WO @ body.inertia @ R_WO.T @ acceleration[3:]])
-        twist_covariance = self._estimator.twist_covariance(index)
+        twist_covariance = self._estimator.twist_covariance(index, self._dt)
         return ObjectSnapshot(
             pose=X_WO.copy(),
             twist=to_origin @ state.body_twists[0, index],

@@ -1,0 +1,70 @@
+"""Decides which bodies are searched for, and shares a fixed amount of work per tick among them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from realissim.correction.search import Find, Search, Slices
+from realissim.correction.watch import Watch
+from realissim.scene.state import Status
+
+UNSEEN_NS = 100_000_000  # of not being tracked, after which a body is searched for
+SLICES, FIRST_SLICES = 2, 6  # per tick; and at the start, when no pose is published that it could delay
+FIRST_TICKS = 15
+EAGER_SWEEPS = 3  # after so many in vain, a search makes do with one slice per tick
+FIRST_PAUSE_NS, LONGEST_PAUSE_NS = 500_000_000, 16_000_000_000  # between second opinions on a poor fit
+
+
+@dataclass(eq=False)
+class _Errand:
+    search: Search
+    slices: Slices | None = None
+    incumbent: bool = False
+    failures: int = 0
+    not_before_ns: int = 0
+
+
+class Finder:
+    def __init__(self, searches: Sequence[Search], watches: Sequence[Watch]) -> None:
+        self._errands, self._watches = [_Errand(search) for search in searches], watches
+        self._ticks = self._turn = 0
+
+    def cancel(self, body: int) -> None:
+        self._errands[body] = _Errand(self._errands[body].search)
+
+    def _due(self, now_ns: int, body: int, only_unlocated: bool) -> bool:
+        verdict, errand = self._watches[body].verdict, self._errands[body]
+        missing = verdict.status in (Status.LOCATING, Status.LOST)
+        missing |= verdict.judged and verdict.unseen_ns(now_ns) > UNSEEN_NS
+        if only_unlocated:
+            missing = verdict.status is Status.LOCATING
+        if errand.incumbent == missing:  # it has just gone missing, or is back
+            errand = self._errands[body] = _Errand(errand.search, incumbent=not missing)
+        # A pose can be a near miss that matches well enough to be tracked, such as a box on the wrong side.
+        doubted = verdict.fits_poorly and not only_unlocated and now_ns >= errand.not_before_ns
+        return missing or doubted or errand.slices is not None
+
+    def advance(self, now_ns: int, only_unlocated: bool) -> Find | None:
+        """Does this tick's share of the work. It ends at the first find, which the other searches must know of."""
+        due = [body for body in range(len(self._errands)) if self._due(now_ns, body, only_unlocated)]
+        self._ticks += 1
+        eager = any(self._errands[b].failures < EAGER_SWEEPS and not self._errands[b].incumbent for b in due)
+        starting = self._ticks <= FIRST_TICKS and any(w.verdict.status is Status.LOCATING for w in self._watches)
+        for _ in range(FIRST_SLICES if starting else SLICES if eager else 1):
+            if not due:
+                break
+            self._turn += 1
+            body = due[self._turn % len(due)]
+            errand = self._errands[body]
+            errand.slices = errand.slices or errand.search.sweep(errand.failures, errand.incumbent)
+            try:
+                next(errand.slices)
+            except StopIteration as end:
+                if end.value is not None:
+                    return end.value
+                errand.not_before_ns = now_ns + min(FIRST_PAUSE_NS << min(errand.failures, 8), LONGEST_PAUSE_NS)
+                errand.slices, errand.failures = None, errand.failures + 1
+                if errand.incumbent:
+                    due.remove(body)
+        return None
