@@ -17,7 +17,6 @@ from realissim.splatting.buffers import Buffer, Launcher
 SAMPLES = 600  # pixels from which gain, noise and camera motion are judged
 MIN_NOISE = 0.008  # of full scale
 MIN_GAIN = 0.05
-ABUNDANT = 0.25  # of a picture
 FIRST_TRUST = 0.7  # in a plate made of one frame
 GUESS_TRUST = 0.2  # in the parts that are filled in from around them
 BUMP_CHECK_EVERY = 4  # frames; the check is dear, and fires again and again while something large moves
@@ -91,13 +90,13 @@ class Background:
         spread = 1.5 * np.partition(np.abs(seen - self.gain * known).ravel(), 3 * middle)[3 * middle]
         self.noise += 0.2 * (min(max(spread, MIN_NOISE), 0.05) - self.noise)
 
-    def abounds_in(self, color: np.ndarray) -> bool:
-        """Whether much of the newest frame could be a surface of this colour, in more or less light."""
-        length = float(np.sqrt(color @ color)) + 1e-6
-        along = self._typical @ color / length
+    def share_of(self, colors: np.ndarray) -> np.ndarray:
+        """How much of the newest frame could be a surface of each colour [..., 3], in more or less light."""
+        length = np.sqrt((colors * colors).sum(-1, keepdims=True)) + 1e-6
+        along = colors @ self._typical.T / length
         across = (self._typical * self._typical).sum(1) - along * along
         alike = (across < (0.08 * along) ** 2 + 6 * self.noise**2) & (along > 0.4 * length) & (along < 2.5 * length)
-        return bool(alike.mean() > ABUNDANT)
+        return alike.mean(-1)
 
     def _draw(self, outlines: Sequence[np.ndarray]) -> np.ndarray:
         cells = np.zeros_like(self._covered)

@@ -41,7 +41,15 @@ class Belief:
     def initial(cls, metric: np.ndarray, cameras: int) -> Belief:
         deviations = np.r_[(UNKNOWN_POSE / metric).ravel(), np.tile(UNKNOWN_CAMERA_ERROR, cameras)]
         errors = np.zeros((cameras, 3))
-        return cls(metric, 0 * deviations, np.diag(deviations**2), errors, errors.copy(), np.zeros(cameras, bool), np.zeros(cameras))
+        return cls(
+            metric,
+            0 * deviations,
+            np.diag(deviations**2),
+            errors,
+            errors.copy(),
+            np.zeros(cameras, bool),
+            np.zeros(cameras),
+        )
 
     def copy(self) -> Belief:
         return replace(self, **{name: value.copy() for name, value in vars(self).items()})
@@ -95,7 +103,9 @@ class Belief:
         per_body[:, :3, :3], per_body[:, 3:, 3] = flat, up / SPIN_ARM
         for camera, pose in X_WC.items():
             x, y, z = ray = center_W - pose[:3]
-            turns = np.column_stack([np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) @ flat, ray * (ray @ up) / SPIN_ARM])
+            turns = np.column_stack(
+                [np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) @ flat, ray * (ray @ up) / SPIN_ARM]
+            )
             modes[self.camera(camera)] = poses.rotation_matrix(pose[3:]).T @ turns / max(ray @ ray, 0.01)
         self.covariance += WORLD_CREEP**2 * modes @ modes.T
 
@@ -105,7 +115,11 @@ class Belief:
         strayed = self.camera_errors - self.camera_anchors
         distance = (((strayed + step[bodies:].reshape(-1, 3)) / TYPICAL_CAMERA_ERROR) ** 2).sum(1)
         repeats = np.clip(self.frames * ANCHOR_PER_FRAME, *((1, 1) if once else (ANCHOR_FIRST, ANCHOR_MOST)))
-        weights = (np.where(self.bumped, BUMPED_SAY, 1.0) / np.sqrt(1 + distance))[:, None] * repeats[:, None] / TYPICAL_CAMERA_ERROR**2
+        weights = (
+            (np.where(self.bumped, BUMPED_SAY, 1.0) / np.sqrt(1 + distance))[:, None]
+            * repeats[:, None]
+            / TYPICAL_CAMERA_ERROR**2
+        )
         padding = np.zeros(bodies)
         return np.concatenate([padding, weights.repeat(3)]), np.concatenate([padding, -(weights * strayed).ravel()])
 

@@ -9,6 +9,7 @@ import numpy as np
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
 from realissim.scene.description import SceneObject
+from realissim.scene.shapes import Particles
 
 NEAR = 0.03  # m; nearer points are projected as if they were this far
 
@@ -19,6 +20,7 @@ class Extent:
     corners: np.ndarray  # [N, 3] its outermost points in many directions
     radius: float  # m, root mean square from the centre: turns an angle into a typical distance
     color: np.ndarray  # [3] its mean albedo
+    particles: Particles
 
     @classmethod
     def of(cls, body: SceneObject) -> Extent:
@@ -27,7 +29,7 @@ class Extent:
         directions = np.random.default_rng(0).normal(size=(3, 80))
         corners = points[np.unique((points @ directions).argmax(0))]
         radius = float(np.sqrt(((means - body.center_of_mass) ** 2).sum(1).mean()))
-        return cls(body.center_of_mass, corners, radius, body.gaussians.colors.mean(0))
+        return cls(body.center_of_mass, corners, radius, body.gaussians.colors.mean(0), body.particles)
 
     @property
     def metric(self) -> np.ndarray:
@@ -41,6 +43,13 @@ class Extent:
             return np.zeros((0, 2))
         points[:, 2] = np.maximum(points[:, 2], NEAR)
         return intrinsics.project(points)
+
+    def overlap(self, X_WO: np.ndarray, other: Extent, X_WOther: np.ndarray) -> float:
+        """The share of this body's particles that lie in the other."""
+        points = self.particles.positions[:: max(len(self.particles) // 64, 1)]
+        points = poses.transform_points(poses.compose(poses.invert(X_WOther), X_WO), points)
+        gaps = np.linalg.norm(points[:, None] - other.particles.positions, axis=2) - 1.4 * other.particles.radii
+        return float((gaps.min(1) < 0).mean())
 
     def support_on_plane(self, X_WO: np.ndarray, up: np.ndarray) -> np.ndarray:
         """[6, 6] as `Simulator.support` would give it, were the body lying on a plane with this normal."""

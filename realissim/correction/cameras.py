@@ -36,7 +36,7 @@ class Cameras:
     def __init__(self, scene: Scene, extents: Sequence[Extent], device: str) -> None:
         self._scene, self._extents = scene, extents
         self._index = {camera.name: index for index, camera in enumerate(scene.cameras)}
-        self.up = scene.ground[:3]
+        self.ground = scene.ground
         self.backgrounds = Backgrounds(len(scene.cameras), device)
         self.belief = Belief.initial(np.array([e.metric for e in extents]).reshape(-1, 6), len(scene.cameras))
         self.history = History(MAX_AGE_NS + round(1e9 * max((c.latency for c in scene.cameras), default=0.0)))
@@ -78,7 +78,9 @@ class Cameras:
             if (turn := self.backgrounds.show(camera, frame, self._moving[camera])) is not None:
                 self.belief.bump(camera, turn)
             X_WC, self.monochrome[camera] = self.belief.camera_pose(camera, given), frame.monochrome
-            exposures.append(Exposure(camera, frame.time_ns, frame.intrinsics, X_WC, X_WP, shown, not self._moving[camera]))
+            exposures.append(
+                Exposure(camera, frame.time_ns, frame.intrinsics, X_WC, X_WP, shown, not self._moving[camera])
+            )
             self._newest[camera] = (now_ns, exposures[-1], frame)
         return exposures
 

@@ -17,6 +17,7 @@ from realissim.splatting.buffers import Buffer, Launcher
 from realissim.splatting.renderer import Renderer, View
 
 MARGIN = 7  # px around a body in its window
+CAMOUFLAGE = 0.25  # the share of a picture with a body's hue at which hue no longer sets the body apart
 MAX_WINDOW = 140  # px; a body that looks larger is rendered at a lower resolution, so cost does not grow with the image
 
 
@@ -93,7 +94,7 @@ class Comparator:
             views.append(View(window, exposure.X_WC, (sighting.body,), X_WO[i : i + 1]))
             views.append(View(coarse, exposure.X_WC, others, exposure.X_WP[list(others)]))
             extent, background = self.extents[sighting.body], self._backgrounds[exposure.camera]
-            camouflaged = background.abounds_in(look.response[:, 0] * extent.color + look.response[:, 1])
+            camouflaged = background.share_of(look.response[:, 0] * extent.color + look.response[:, 1]) > CAMOUFLAGE
             search = (sighting.use_plate and exposure.fixed, camouflaged, min(sighting.reach, cue_kernels.MAX_REACH))
             table[i] = (exposure.camera, origin, step, pivots[i], look.response, look.tolerance, *search)
             focals[i] = window.fx

@@ -17,7 +17,9 @@ SHADING = 0.06  # how firmly the two sides of an edge are held to their sampled 
 MAX_REACH = 26  # px
 STEP_REACH = 5  # px; steps in brightness are too common to be looked for farther off
 DECOY = 12.0  # px outside the outline
-UNKNOWN_OUTSIDE = 0.3  # what an edge is worth when the colour beyond it is not the background's: it may be an occluder's
+UNKNOWN_OUTSIDE = (
+    0.3  # what an edge is worth when the colour beyond it is not the background's: it may be an occluder's
+)
 LOOKALIKE = 0.15  # the distance in RGB under which two things cannot be told apart
 DEPTH_UNIT = 0.004  # m of depth error that weigh like one pixel
 DEPTH_GAP = 0.03  # m by which a measured depth must differ to be another surface
@@ -194,7 +196,9 @@ def texture_cue(picture: Picture, sighting: Sighting, probe: Probe, view: Viewpo
     mean = wp.vec3()
     energy = float(0.0)
     for tap in range(7):
-        expected = expected_color(rendered(view, pixels, probe.at + probe.direction * float(tap - 3)), sighting.response)
+        expected = expected_color(
+            rendered(view, pixels, probe.at + probe.direction * float(tap - 3)), sighting.response
+        )
         profile[tap] = expected
         mean += expected / 7.0
         energy += wp.length_sq(expected)
@@ -233,7 +237,9 @@ def interior_cue(picture: Picture, sighting: Sighting, probe: Probe, view: Viewp
     cue.own = chances[0]
     if sighting.camouflaged != 0:
         density = object_density(picture, color_at(picture, index), expected, sighting.tolerance)
-        cue.own = wp.max(cue.own, density / (density + 0.1 * object_density(picture, expected, expected, sighting.tolerance)))
+        cue.own = wp.max(
+            cue.own, density / (density + 0.1 * object_density(picture, expected, expected, sighting.tolerance))
+        )
     cue.against = chances[2]
     cue.albedo = wp.vec3(pixel[0], pixel[1], pixel[2]) / pixel[7]
     cue.normal = wp.vec3(pixel[3], pixel[4], pixel[5]) / pixel[7]

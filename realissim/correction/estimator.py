@@ -50,7 +50,7 @@ class Estimator:
             orientation = upright(body, scene.ground[:3]) if body.pose is None else body.pose[3:]
             self.watches.append(Watch(len(scene.cameras), status, orientation, body.has_color))
             quarry = Quarry(body, extent, resting_orientations(body))
-            proposer = Proposer(quarry, scene.ground, self.cameras.backgrounds, device)
+            proposer = Proposer(quarry, self.cameras, device)
             searches.append(Search(index, proposer, comparator, self.cameras, self.watches))
         self._finder = Finder(searches, self.watches)
         self._tracker = Tracker(comparator, self.cameras, self.watches)

@@ -11,7 +11,7 @@ from realissim.scene.state import Status
 
 UNSEEN_NS = 100_000_000  # of not being tracked, after which a body is searched for
 SLICES, FIRST_SLICES = 2, 6  # per tick; and at the start, when no pose is published that it could delay
-FIRST_TICKS = 15
+FIRST_TICKS = 30
 EAGER_SWEEPS = 3  # after so many in vain, a search makes do with one slice per tick
 FIRST_PAUSE_NS, LONGEST_PAUSE_NS = 500_000_000, 16_000_000_000  # between second opinions on a poor fit
 
@@ -62,6 +62,8 @@ class Finder:
                 next(errand.slices)
             except StopIteration as end:
                 if end.value is not None:
+                    for other in self._errands:  # they may be about to claim the same place
+                        other.slices = None
                     return end.value
                 errand.not_before_ns = now_ns + min(FIRST_PAUSE_NS << min(errand.failures, 8), LONGEST_PAUSE_NS)
                 errand.slices, errand.failures = None, errand.failures + 1

@@ -67,7 +67,9 @@ def color_between(picture: Picture, at: wp.vec2) -> wp.vec3:
 def bin_of(color: wp.vec3) -> int:
     cell = color * (float(BINS) / BIN_RANGE)
     top = BINS - 1
-    return (wp.clamp(int(cell[0]), 0, top) * BINS + wp.clamp(int(cell[1]), 0, top)) * BINS + wp.clamp(int(cell[2]), 0, top)
+    return (wp.clamp(int(cell[0]), 0, top) * BINS + wp.clamp(int(cell[1]), 0, top)) * BINS + wp.clamp(
+        int(cell[2]), 0, top
+    )
 
 
 @wp.func

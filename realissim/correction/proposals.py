@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -12,7 +12,7 @@ import warp as wp
 
 from realissim.correction import search_kernels as kernels
 from realissim.correction.appearance import Appearance
-from realissim.correction.background import Backgrounds
+from realissim.correction.cameras import Cameras
 from realissim.correction.comparison import Exposure
 from realissim.correction.quarry import Quarry
 from realissim.geometry import poses
@@ -22,8 +22,12 @@ MAP_WIDTH = 240  # cells
 PEAKS = 3  # per camera
 SEEDS = 4
 MIN_PEAK = 0.08  # of evidence, by which a body-sized patch must exceed what is around it
+RARE = 0.06  # of a picture
+ON_END = 0.04
 MAX_RANGE = 4.0  # m
-MIN_SCORE = 0.05  # of `search_kernels.score`
+ROUGH_POINTS = 64
+FINALISTS, PROPOSALS = 16, 5
+MIN_SCORE = 0.25  # of `search_kernels.score`
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +40,7 @@ class Seed:
 class Proposal:
     X_WO: np.ndarray
     grounded: bool
-    likeliest: bool  # of the poses that fill the same space
+    score: float
 
 
 def _nearest_meeting(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, float]:
@@ -49,67 +53,79 @@ def _nearest_meeting(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray,
 class Proposer:
     """One body's. `look` keeps the evidence of one instant, so that the rest can be spread over several ticks."""
 
-    def __init__(self, quarry: Quarry, ground: np.ndarray, backgrounds: Backgrounds, device: str) -> None:
-        self._quarry, self._ground = quarry, ground
+    def __init__(self, quarry: Quarry, cameras: Cameras, device: str) -> None:
+        self.quarry, self._cameras, self._ground = quarry, cameras, cameras.ground
         self._maps, self._cells = Buffer(kernels.Map, device), Buffer(wp.vec4, device)
         self._climbs, spots = Buffer(kernels.Climb, device), Buffer(kernels.Spot, device)
         table = spots.reserve(len(quarry.points))
         table["position"], table["normal"], table["color"] = quarry.points, quarry.normals, quarry.color_of
         spots.upload(len(table))
-        self._measure_prevalence = Launcher(kernels.measure_prevalence, backgrounds.pictures, self._maps)
-        self._map_evidence = Launcher(kernels.map_evidence, backgrounds.pictures, self._maps, self._cells)
+        self._measure_prevalence = Launcher(kernels.measure_prevalence, cameras.backgrounds.pictures, self._maps)
+        self._map_evidence = Launcher(kernels.map_evidence, cameras.backgrounds.pictures, self._maps, self._cells)
         self._climb = Launcher(kernels.climb_hills, self._maps, self._cells, spots, self._climbs)
-        self._views = 0
+        self._scored = (0, 0)  # the first map that scores poses, and how many do
 
     def look(
-        self, exposures: Sequence[Exposure], looks: Sequence[Appearance], taken: Sequence[list[np.ndarray]]
+        self,
+        exposures: Sequence[Exposure],
+        looks: Sequence[Appearance],
+        taken: Sequence[list[np.ndarray]],
+        alone: int | None,
     ) -> list[Seed]:
-        """Where to start, the best first. `taken` holds, per exposure, the pixels of the bodies that are elsewhere."""
+        """Where to start, the best first. `taken` holds, per exposure, the pixels of the bodies that are elsewhere.
+
+        With `alone`, poses are scored in one camera only: that of this rank in how clearly it shows the colours.
+        """
         table, grids, size = self._maps.reserve(len(exposures)), [], 0
         for i, (exposure, look) in enumerate(zip(exposures, looks, strict=True)):
             k, step = exposure.intrinsics, max(round(exposure.intrinsics.width / MAP_WIDTH), 1)
             width, height = -(-k.width // step), -(-k.height // step)
             view = (poses.invert(exposure.X_WC), (k.fx / step, k.fy / step), (k.cx / step, k.cy / step))
-            palette = (self._quarry.palette(look), self._quarry.colors, look.loosened().tolerance)
+            seen = None
+            if not look.confirmed:
+                seen = self._cameras.distinct_colors(exposure.camera)
+                seen = seen[self._cameras.backgrounds[exposure.camera].share_of(seen) < RARE]
+            palette = (self.quarry.palette(look, seen), self.quarry.colors, look.loosened().tolerance)
             plate = look.confirmed and exposure.fixed
             table[i] = (exposure.camera, step, width, height, size, *view, *palette, plate, 0)
             grids.append((size, height, width, step))
             size += width * height
-        self._views = len(exposures)
-        self._maps.upload(self._views)
+        self._maps.upload(len(exposures))
         self._cells.reserve(size)
-        self._measure_prevalence(self._views)
-        self._map_evidence((self._views, max(grid[1] for grid in grids)))
+        self._measure_prevalence(len(exposures))
+        self._map_evidence((len(exposures), max(grid[1] for grid in grids)))
         cells, contrasts = self._cells.read(size), []
         for exposure, look, others, (first, height, width, step) in zip(exposures, looks, taken, grids, strict=True):
             evidence = cells[first : first + height * width].reshape(height, width, kernels.COLORS)
             for pixels in filter(len, others):
                 cv2.fillConvexPoly(evidence, cv2.convexHull((pixels.clip(-1e4, 1e4) / step).astype(np.int32)), 0)
-            best = np.maximum.reduce([evidence[..., k] for k in range(self._quarry.colors)])
-            if self._quarry.colors > 1:
+            best = np.maximum.reduce([evidence[..., k] * self.quarry.weights[k] for k in range(self.quarry.colors)])
+            if self.quarry.colors > 1:
                 # Until a camera has seen the body, some of its declared colours may be off.
-                share = 0.3 if look.confirmed else 0.6
-                evidence += share * (best[..., None] - evidence)
+                share = 0.4 if look.confirmed else 0.75
+                evidence += share * (best[..., None] - evidence).clip(0)
             contrasts.append(self._contrast(best, exposure, step))
         self._cells.upload(size)
+        clearest = np.argsort([-contrast.max() for contrast in contrasts])
+        self._scored = (0, len(exposures)) if alone is None else (int(clearest[alone % len(exposures)]), 1)
         return self._seeds(exposures, contrasts, [grid[3] for grid in grids])
 
     def _on_ground(self, ray: np.ndarray) -> np.ndarray | None:
         """Where a ray is as high as the resting body's centre."""
         descent = -ray[1] @ self._ground[:3]
-        length = (ray[0] @ self._ground[:3] + self._ground[3] - self._quarry.heights[0]) / max(descent, 1e-6)
+        length = (ray[0] @ self._ground[:3] + self._ground[3] - self.quarry.heights[0]) / max(descent, 1e-6)
         return ray[0] + length * ray[1] if 0 < length < MAX_RANGE else None
 
     def _contrast(self, evidence: np.ndarray, exposure: Exposure, step: int) -> np.ndarray:
         """By how much a patch of the body's size stands out from its surroundings."""
         centre = self._on_ground(np.array([exposure.X_WC[:3], poses.rotate(exposure.X_WC[3:], np.eye(3)[2])]))
         distance = 1.0 if centre is None else np.linalg.norm(centre - exposure.X_WC[:3])
-        side = int(np.clip(self._quarry.extent.radius * exposure.intrinsics.fx / (step * distance), 2, 40)) | 1
+        side = int(np.clip(self.quarry.extent.radius * exposure.intrinsics.fx / (step * distance), 2, 40)) | 1
         near = cv2.blur(cv2.blur(evidence, (side, side)), (side, side))
         return near - cv2.blur(evidence, (4 * side + 1, 4 * side + 1))
 
     def _seeds(self, exposures: Sequence[Exposure], contrasts: list[np.ndarray], steps: list[int]) -> list[Seed]:
-        radius, rays = self._quarry.extent.radius, []
+        radius, rays = self.quarry.extent.radius, []
         for exposure, contrast, step in zip(exposures, contrasts, steps, strict=True):
             left = contrast.copy()
             for _ in range(PEAKS):
@@ -120,11 +136,13 @@ class Proposer:
                 rays.append((exposure.camera, np.array([exposure.X_WC[:3], ray])))
                 hit = self._on_ground(rays[-1][1])
                 distance = 1.0 if hit is None else np.linalg.norm(hit - exposure.X_WC[:3])
-                cv2.circle(left, cell, int(min(1.5 * radius * exposure.intrinsics.fx / (step * distance), 200)) + 1, 0, -1)
+                cv2.circle(
+                    left, cell, int(min(1.5 * radius * exposure.intrinsics.fx / (step * distance), 200)) + 1, 0, -1
+                )
         seeds = [Seed(hit, True) for _, ray in rays if (hit := self._on_ground(ray)) is not None]
         for (camera, ray), (other_camera, other) in combinations(rays, 2):
             point, gap = _nearest_meeting(ray, other) if camera != other_camera else (ray[0], np.inf)
-            if gap < 0.7 * radius and point @ self._ground[:3] + self._ground[3] > self._quarry.heights.min() + 0.015:
+            if gap < 0.7 * radius and point @ self._ground[:3] + self._ground[3] > self.quarry.heights.min() + 0.015:
                 seeds.append(Seed(point, False))
         if not seeds:
             return []
@@ -142,26 +160,34 @@ class Proposer:
                 kept.append(seed)
         return kept[:SEEDS]
 
-    def propose(self, seed: Seed, previous: np.ndarray) -> list[Proposal]:
-        """The best poses near a seed. Of those that look alike, the one nearest to the orientation `previous` leads."""
-        quarry, up = self._quarry, self._ground[:3]
+    def propose(self, seed: Seed, previous: np.ndarray) -> Generator[None, None, list[Proposal]]:
+        """In two slices, the best poses near a seed. Off the ground, the orientation `previous` is tried too."""
+        quarry, up = self.quarry, self._ground[:3]
         orientations, heights = quarry.orientations(up, None if seed.grounded else previous)
-        table = self._climbs.reserve(len(orientations))
-        table["position"] = seed.position
+        climbs = np.zeros(len(orientations), self._climbs.reserve(0).dtype)
+        climbs["position"] = seed.position
         if seed.grounded:
-            table["position"] += np.outer(heights - seed.position @ up - self._ground[3], up)
-        table["orientation"], table["up"], table["stride"] = orientations, up, 0.4 * quarry.extent.radius
-        table["moves"], table["maps"], table["spots"] = 6 if seed.grounded else 8, self._views, len(quarry.points)
-        self._climbs.upload(len(table))
-        self._climb(len(table))
-        climbs = self._climbs.read(len(table))
-        best = climbs["score"].max()
-        if best < MIN_SCORE:
+            climbs["position"] += np.outer(heights - seed.position @ up - self._ground[3], up)
+        climbs["orientation"], climbs["up"], climbs["stride"] = orientations, up, 0.4 * quarry.extent.radius
+        climbs["moves"], climbs["spots"] = 6 if seed.grounded else 8, ROUGH_POINTS
+        climbs["first_map"], climbs["maps"] = self._scored
+        climbs = self._best_of(climbs, FINALISTS)
+        if climbs["score"][0] < MIN_SCORE:
             return []
-        climbs = climbs[np.argsort(-climbs["score"])][: (climbs["score"] > 0.7 * best).sum()]
-        if __import__("os").environ.get("DBG"): print("propose", seed, climbs["score"][:5].round(2))
-        chosen = quarry.candidates(poses.make(climbs["position"], climbs["orientation"]), previous)
-        if seed.grounded:
-            chosen = [(quarry.laid_down(X_WB, self._ground), likeliest) for X_WB, likeliest in chosen]
-        X_BO = poses.make(-quarry.extent.center)
-        return [Proposal(poses.compose(X_WB, X_BO), seed.grounded, likeliest) for X_WB, likeliest in chosen]
+        yield
+        climbs["fine"], climbs["spots"] = 1, len(quarry.points)
+        climbs = self._best_of(climbs, PROPOSALS)
+        X_WO = poses.compose(poses.make(climbs["position"], climbs["orientation"]), poses.make(-quarry.extent.center))
+        return [
+            Proposal(pose, seed.grounded, score) for pose, score in zip(X_WO, climbs["score"].tolist(), strict=True)
+        ]
+
+    def _best_of(self, climbs: np.ndarray, count: int) -> np.ndarray:
+        self._climbs.write(climbs)
+        self._climb(len(climbs))
+        climbs = self._climbs.read(len(climbs)).copy()
+        # A body on end fits into almost any patch of its colour, and seldom stands so.
+        heights = climbs["position"] @ self._ground[:3] + self._ground[3]
+        climbs["score"] -= ON_END * (climbs["moves"] == 6) * (heights > 1.5 * self.quarry.heights.min())
+        climbs = climbs[np.argsort(-climbs["score"], kind="stable")]
+        return climbs[self.quarry.distinct(climbs["orientation"], count)]

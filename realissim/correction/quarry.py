@@ -17,9 +17,9 @@ from realissim.scene.description import SceneObject
 POINTS = 128
 HEADINGS = 12
 MAX_SIDES = 6
-SHAPES = 6  # proposals per seed that fill space differently
 SAME_COLOR = 0.12  # distance in RGB
-SAME_ORIENTATION = np.cos(np.radians(25) / 2)
+NEAR_HUE, FAR_HUE = 0.04, 0.1  # rad, in RGB
+SAME_ORIENTATION = np.cos(np.radians(20) / 2)
 
 
 def cluster_colors(colors: np.ndarray, most: int, separation: float) -> tuple[np.ndarray, np.ndarray]:
@@ -51,21 +51,37 @@ class Quarry:
         self.extent, gaussians = extent, body.gaussians
         self._downs = [side.down for side in sides[:MAX_SIDES]]
         self.heights = np.array([side.height for side in sides[:MAX_SIDES]])
-        surface = (gaussians.means - extent.center)[:: max(len(gaussians) // 1500, 1)].astype(np.float32)
+        surface = (gaussians.means - extent.center).astype(np.float32)
         chosen, distance = [0], np.full(len(surface), np.inf)
         while len(chosen) < POINTS:  # spread evenly, or a pose could win by luck
             distance = np.minimum(distance, ((surface - surface[chosen[-1]]) ** 2).sum(1))
             chosen.append(int(distance.argmax()))
-        picked = np.array(chosen) * max(len(gaussians) // 1500, 1)
-        self.points, self.normals = surface[chosen], gaussians.normals[picked]
-        self._albedos, self.color_of = cluster_colors(gaussians.colors[picked].clip(0, 1), COLORS, 2 * SAME_COLOR)
+        self.points, self.normals = surface[chosen], gaussians.normals[chosen]
+        self._albedos, self.color_of = cluster_colors(gaussians.colors[chosen].clip(0, 1), COLORS, 2 * SAME_COLOR)
         self.colors = len(self._albedos)
-        self._symmetries = symmetries(surface, self.points, body.inertia)
+        counts = np.bincount(self.color_of, minlength=COLORS)
+        self.weights = np.minimum(1.5 * counts / counts.max(), 1).astype(np.float32)  # a rare colour proves less
+        sample = np.random.default_rng(0).permutation(len(surface))[:4000]
+        self._symmetries = symmetries(surface[sample], self.points, body.inertia)
 
-    def palette(self, look: Appearance) -> np.ndarray:
-        """[COLORS, 3] as a camera shows them on a surface that faces mostly up."""
+    def palette(self, look: Appearance, seen: np.ndarray | None) -> np.ndarray:
+        """[COLORS, 3] as a camera shows them on a surface that faces mostly up.
+
+        Declared colours are rough, so each moves to the nearest cluster in the picture's colours `seen` [N, 3].
+        """
         shown = features(self._albedos, np.tile([0, 0, 0.7], (self.colors, 1))) @ look.response[..., None]
-        return np.resize(shown[..., 0].T.clip(0.01), (COLORS, 3))
+        colors = shown[..., 0].T.clip(0.01)
+        if seen is not None:
+            hues = seen / (np.linalg.norm(seen, axis=1, keepdims=True) + 1e-6)
+            for step in range(3):
+                lengths = np.linalg.norm(colors, axis=1, keepdims=True)
+                shading = np.log((np.linalg.norm(seen, axis=1) + 0.05) / (lengths + 0.05))
+                apart, lit = 1 - colors / lengths @ hues.T, np.exp(-0.5 * (shading / 0.4) ** 2)
+                weights = lit * np.exp(-apart / NEAR_HUE**2)
+                if step == 0:  # farther only where nothing is near, or the table would draw every colour to itself
+                    weights = np.where(weights.sum(1, keepdims=True) > 5, weights, lit * np.exp(-apart / FAR_HUE**2))
+                colors = (weights @ seen + colors) / (weights.sum(1, keepdims=True) + 1)
+        return np.resize(colors, (COLORS, 3))
 
     def orientations(self, up: np.ndarray, also: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """Each resting side, and the orientation `also`, in all headings; and the heights that go with them."""
@@ -74,29 +90,28 @@ class Quarry:
         turned = poses.multiply_quaternions(headings, np.array(rests)[:, None]).reshape(-1, 4)
         return turned, np.resize(self.heights, len(rests)).repeat(HEADINGS)
 
-    def laid_down(self, X_WB: np.ndarray, ground: np.ndarray) -> np.ndarray:
-        """A pose of the centre of mass, put on the ground on the nearest resting side."""
-        downs = poses.rotate(X_WB[3:], np.array(self._downs))
-        side = int((downs @ ground[:3]).argmin())
-        rise = self.heights[side] - X_WB[:3] @ ground[:3] - ground[3]
-        turn = _turn_onto(downs[side], -ground[:3]) if downs[side] @ ground[:3] < -0.95 else poses.IDENTITY[3:]
-        return poses.make(X_WB[:3] + rise * ground[:3], poses.multiply_quaternions(turn, X_WB[3:]))
-
-    def candidates(self, X_WB: np.ndarray, previous: np.ndarray) -> list[tuple[np.ndarray, bool]]:
-        """From poses of the centre of mass, best first, those that are worth a close look.
-
-        Of the poses that fill the same space, the one most like the orientation `previous` comes first, marked True.
-        """
-        chosen, left = [], X_WB
-        for _ in range(SHAPES):
-            if not len(left):
-                break
-            twins = poses.multiply_quaternions(left[0, 3:], self._symmetries)
-            # Lying on the same side counts first, since objects slide and spin more often than they tumble.
-            sides = poses.rotation_matrix(twins)[:, 2] @ poses.rotation_matrix(previous)[2]
-            likeliest = int((sides + 0.5 * np.abs(twins @ previous)).argmax())
-            chosen.append((poses.make(left[0, :3], twins[likeliest]), True))
-            if likeliest > 0:
-                chosen.append((left[0], False))
-            left = left[np.abs(left[:, 3:] @ twins.T).max(1) < SAME_ORIENTATION]
+    def distinct(self, orientations: np.ndarray, count: int) -> list[int]:
+        """The first `count` that do not fill the same space as an earlier one."""
+        left, chosen = np.arange(len(orientations)), []
+        while len(left) and len(chosen) < count:
+            chosen.append(int(left[0]))
+            twins = poses.multiply_quaternions(orientations[left[0]].astype(float), self._symmetries)
+            left = left[np.abs(orientations[left] @ twins.T).max(1) < SAME_ORIENTATION]
         return chosen
+
+    def likeliest_twin(self, X_WO: np.ndarray, previous: np.ndarray, ground: np.ndarray | None) -> np.ndarray | None:
+        """Of the poses that fill the same space, the one most like the orientation `previous`; None if that is this."""
+        twins = poses.multiply_quaternions(X_WO[3:], self._symmetries)
+        # Lying on the same side counts first, since objects slide and spin more often than they tumble.
+        sides = poses.rotation_matrix(twins)[:, 2] @ poses.rotation_matrix(previous)[2]
+        likeliest = int((sides + 0.5 * np.abs(twins @ previous)).argmax())
+        if likeliest == 0:
+            return None
+        centre, orientation = poses.transform_points(X_WO, self.extent.center), twins[likeliest]
+        if ground is not None:  # symmetries are only approximate, so it is laid on its nearest side
+            downs = poses.rotate(orientation, np.array(self._downs))
+            side = int((downs @ ground[:3]).argmin())
+            if downs[side] @ ground[:3] < -0.95:
+                centre = centre + (self.heights[side] - centre @ ground[:3] - ground[3]) * ground[:3]
+                orientation = poses.multiply_quaternions(_turn_onto(downs[side], -ground[:3]), orientation)
+        return poses.compose(poses.make(centre, orientation), poses.make(-self.extent.center))

@@ -8,7 +8,7 @@ import numpy as np
 
 from realissim.geometry import poses
 
-TOLERANCE = 0.06  # of the body's radius, beyond the spacing of its samples; generous, for scans are lumpy
+TOLERANCE = 0.07  # of the body's radius, beyond the spacing of its samples; generous, for scans are lumpy
 ANGLES = np.radians([*range(0, 360, 15), 72, 144, 216, 288])
 
 
@@ -37,6 +37,6 @@ def symmetries(surface: np.ndarray, probes: np.ndarray, inertia: np.ndarray) -> 
         turns, misfits = turns[misfits < slack * allowed], misfits[misfits < slack * allowed]
     kept = [poses.IDENTITY[3:]]
     for turn in turns[np.argsort(misfits)]:
-        if np.abs(np.array(kept) @ turn).max() < np.cos(np.radians(20) / 2):
+        if np.abs(np.array(kept) @ turn).max() < np.cos(np.radians(40) / 2):
             kept.append(turn)
     return np.array(kept)

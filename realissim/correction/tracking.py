@@ -37,7 +37,7 @@ class Tracker:
         bodies = [b for b, watch in enumerate(self._watches) if watch.verdict.status is not Status.LOCATING]
         centers = np.array([self._comparator.extents[body].center for body in bodies])
         center_W = poses.transform_points(exposures[0].X_WP[bodies], centers).mean(0)
-        belief.loosen_world(center_W, self._cameras.poses(), self._cameras.up)
+        belief.loosen_world(center_W, self._cameras.poses(), self._cameras.ground[:3])
         # Until the cameras have been compared on a resting body, their errors would pass for its height.
         may_lift, lifted = np.array([(watch.verdict.judged, watch.lifted) for watch in self._watches]).T
         prior = Prior(belief, support, carried, may_lift, lifted)
@@ -97,7 +97,9 @@ class Tracker:
             # A support in all six directions keeps the bodies where the other cameras have them.
             held = np.eye(6) * prior.belief.metric[:, None] ** 2
             never = np.zeros_like(prior.lifted)
-            trial = align(self._comparator, Prior(doubting, held, 0 * prior.carried, never, never), sightings, 2 * PASSES)
+            trial = align(
+                self._comparator, Prior(doubting, held, 0 * prior.carried, never, never), sightings, 2 * PASSES
+            )
             turn = trial.solution.step[doubting.camera(camera)]
             if verdict.quality(trial.agreements) > 0.9 and np.linalg.norm(turn) > LEAST_BUMP:
                 return camera, turn

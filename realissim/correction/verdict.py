@@ -11,7 +11,6 @@ FRESH_NS = 150_000_000  # for so long after a frame arrives, what it showed coun
 LONG_UNSEEN_NS = 400_000_000
 # The share of the outline that the best camera must match:
 TO_KEEP, TO_RESUME, TO_FIND = 0.15, 0.3, 0.5
-PERFECT = 1.5
 POOR_FIT = 0.06  # the share of the outline opposed, as a mean over cameras and several frames
 CLEARLY_BETTER = 0.1  # in `quality`, for a less likely pose to displace a likelier one
 USEFUL = 0.08  # from this share on, a camera helps once another has confirmed the pose
@@ -26,8 +25,17 @@ def contradicts(agreement: Agreement) -> bool:
 
 
 def quality(agreements: Collection[Agreement]) -> float:
-    """Ranks poses of one body, up to PERFECT."""
-    return sum(a.matched - 2 * a.opposed + 0.5 * a.exposed * (a.own - a.bare) for a in agreements) / len(agreements)
+    """Ranks poses of one body, up to 1.5."""
+    return sum(
+        a.matched * (1 - 0.15 * min(a.residual, 2)) - 2 * a.opposed + 0.5 * a.exposed * (a.own - a.bare)
+        for a in agreements
+    ) / len(agreements)
+
+
+def clearest(agreements: list[Agreement]) -> list[Agreement]:
+    """Without the cameras that see much less of the body than the best, beyond the first two."""
+    ranked = sorted(agreements, key=lambda agreement: -agreement.own * agreement.exposed)
+    return ranked[:2] + [a for a in ranked[2:] if a.own * a.exposed > 0.7 * ranked[0].own * ranked[0].exposed]
 
 
 def confirms(agreements: list[Agreement], needed: float) -> bool:

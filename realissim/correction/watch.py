@@ -88,7 +88,9 @@ class Watch:
         else:
             distance = float(np.linalg.norm(X_WO[:3] - exposure.X_WC[:3]))
             reach = NEAR_REACH + int(3 * self.surprise * exposure.intrinsics.fx / max(distance, 0.05))
-        return Sighting(exposure, body, X_WO, outlook.trial or self.best_appearance(exposure.camera), reach, outlook.erased)
+        return Sighting(
+            exposure, body, X_WO, outlook.trial or self.best_appearance(exposure.camera), reach, outlook.erased
+        )
 
     def has_slipped(self, agreements: dict[int, Agreement]) -> bool:
         """Whether a short reach has lost much of the outline that is in the open, as when the body moves suddenly."""

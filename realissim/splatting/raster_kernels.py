@@ -190,7 +190,13 @@ def sort_by_depth(
 
 @wp.func
 def distribute(
-    source: wp.array[wp.vec2i], target: wp.array[wp.vec2i], first: int, end: int, shift: int, bins: wp.array[int], at: int
+    source: wp.array[wp.vec2i],
+    target: wp.array[wp.vec2i],
+    first: int,
+    end: int,
+    shift: int,
+    bins: wp.array[int],
+    at: int,
 ) -> None:
     for digit in range(at, at + 256):
         bins[digit] = 0

@@ -33,6 +33,8 @@ def likeness(frame: Frame, estimator: Estimator, renderer: Renderer, state: Stat
     labels = np.where(image.labels[drawn] > 0, image.labels[drawn], labels)
     for body, watch in enumerate(estimator.watches):
         own = labels == body + 1
-        colors[own] = (features(albedo[own], normals[own]) @ watch.best_appearance(exposure.camera).response[..., None])[..., 0].T
+        colors[own] = (
+            features(albedo[own], normals[own]) @ watch.best_appearance(exposure.camera).response[..., None]
+        )[..., 0].T
     picture[drawn] += alpha * (colors * background.gain - picture[drawn])
     return cv2.convertScaleAbs(picture.clip(0), alpha=255)

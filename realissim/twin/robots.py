@@ -33,7 +33,9 @@ class Robots:
                 raise UserError(f"Joints were given for the robot '{name}'; the scene has: {', '.join(self._robots)}.")
             robot, links, positions = self._robots[name], self._links[name], np.array(given, float)
             if positions.shape != (len(robot.joint_names),) or not np.isfinite(positions).all():
-                raise UserError(f"The robot '{name}' needs a finite position for each of: {', '.join(robot.joint_names)}.")
+                raise UserError(
+                    f"The robot '{name}' needs a finite position for each of: {', '.join(robot.joint_names)}."
+                )
             X_WL, before = robot.link_poses(positions), self._latest.get(name)
             travel = np.abs(X_WL[:, :3] - self._X_WL[links, :3]).max()
             velocities = np.zeros_like(positions)

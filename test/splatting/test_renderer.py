@@ -47,7 +47,9 @@ def plain_render(parts, X_WP):
             axes = X_CP[:3, :3] @ Rotation.from_quat(part.orientations[i]).as_matrix() * part.scales[i]
             J = np.array([[CAMERA.fx, 0, -CAMERA.fx * x / z], [0, CAMERA.fy, -CAMERA.fy * y / z], [0, 0, z]]) / z
             values = np.r_[part.colors[i], poses.rotate(pose[3:], part.normals[i]), z, 1]
-            splats.append((values, CAMERA.project(np.array([x, y, z])), J @ axes @ axes.T @ J.T, part.opacities[i], label))
+            splats.append(
+                (values, CAMERA.project(np.array([x, y, z])), J @ axes @ axes.T @ J.T, part.opacities[i], label)
+            )
     grid = np.stack(np.meshgrid(np.arange(CAMERA.width), np.arange(CAMERA.height)), -1)
     pixels, labels = np.zeros((*grid.shape[:2], 8)), np.zeros(grid.shape[:2], int)
     for values, centre, covariance, opacity, label in sorted(splats, key=lambda splat: splat[0][6]):
