@@ -75,8 +75,8 @@ def align(comparator: Comparator, prior: Prior, sightings: Sequence[Sighting], p
     solution = solver.solve(cues, rendered_at, 0 * prior.belief.mean, everyone)
     for _ in range(passes - 1):
         edges = (cues.table["confidence"][:, :OUTLINE] > 0.2).sum(1)
-        again = np.flatnonzero((solution.shift > SETTLED) & (edges >= 6))
-        if not len(again):
+        again = np.flatnonzero((solution.shift > SETTLED) & (edges >= 6)).tolist()
+        if not again:
             break
         for i in again:
             # A long step may have been cut short by the reach.

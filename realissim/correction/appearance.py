@@ -15,7 +15,7 @@ AS_DECLARED = np.tile([1.0, 0, 0, 0, 0], (3, 1))
 LOOSE = (0.1, 0.3)  # relative tolerance of hue and of brightness, before the body has been seen
 TIGHTEST = (0.03, 0.04)
 ELSEWHERE = (0.05, 0.3)
-MEMORY = 0.85  # of the fit, per frame that shows the body well
+MEMORY = 0.75  # of the fit, per lesson that shows the body well
 RIDGE = np.diag([1e-3, 1e-3, 3e-3, 3e-3, 3e-3])
 
 

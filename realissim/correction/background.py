@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ from realissim.geometry.camera import Intrinsics
 from realissim.scene.observation import Frame
 from realissim.splatting.buffers import Buffer, Launcher
 
-SAMPLES = 600  # pixels from which gain, noise and camera motion are judged
+SAMPLES = 400  # pixels from which gain, noise and camera motion are judged
 MIN_NOISE = 0.008  # of full scale
 MIN_GAIN = 0.05
 FIRST_TRUST = 0.7  # in a plate made of one frame
@@ -29,7 +30,7 @@ class Background:
         self.intrinsics = intrinsics
         self.gain = np.ones(3)  # of its frames now, relative to the plate
         self.noise = 2 * MIN_NOISE  # of full scale
-        self.frames = 0
+        self.frames = self.lessons = 0
         height, width = self._shape = intrinsics.height, intrinsics.width
         self._covered = np.zeros((-(-height // kernels.COVER_CELL), -(-width // kernels.COVER_CELL)), np.uint8)
         self.buffers = {
@@ -65,14 +66,16 @@ class Background:
             if (image := getattr(frame, name)) is not None:
                 self.buffers[name].write(image.ravel())
         self.frames += 1
-        self._typical = frame.rgb.reshape(-1, 3)[self._samples[0, :200]] / (255 * self.gain)
+        checks = self.frames >= self._next_bump_check
+        samples = self._samples if checks else self._samples[:1]
+        seen = frame.rgb.reshape(-1, 3).take(samples, axis=0) / np.float32(255)
+        self._typical = seen[0, :200] / self.gain
         if self.frames == 1:
             self._store(np.dstack([frame.rgb / np.float32(255), np.full(self._shape, FIRST_TRUST, np.float32)]))
         if self.frames == 1 or moving:
             return None
-        seen, known = frame.rgb.reshape(-1, 3)[self._samples] / 255, self._plate.reshape(-1, 4)[self._samples, :3]
-        turn = None
-        if self.frames >= self._next_bump_check and bump.edges_have_moved(known, seen, self.gain):
+        known, turn = self._plate.reshape(-1, 4).take(samples, axis=0)[..., :3], None
+        if checks and bump.edges_have_moved(known, seen, self.gain):
             self._next_bump_check = self.frames + BUMP_CHECK_EVERY
             turn = bump.measure_turn(self.picture(), frame.rgb, self.intrinsics)
             if turn is not None:
@@ -145,17 +148,16 @@ class Backgrounds:
         table, background = self.pictures.reserve(len(self.of)), self.of[camera]
         if background is None or background.intrinsics != frame.intrinsics:
             background = self.of[camera] = Background(frame.intrinsics, self._device)
-            picture = kernels.Picture()
+            picture: Any = kernels.Picture()
             for name, buffer in background.buffers.items():
                 setattr(picture, name, buffer.array)
             picture.height, picture.width = frame.rgb.shape[:2]
             table[camera] = picture.numpy_value()
         turn = background.show(frame, moving)
-        row, count = table[camera], background.frames - 1
+        row = table[camera]
         row["inverse_gain"], row["noise"] = 1 / (255 * background.gain), background.noise / background.gain.mean()
         row["has_depth"], row["has_mask"] = frame.depth is not None, frame.mask is not None
         row["has_valid"], row["monochrome"] = frame.valid is not None, frame.monochrome
-        row["stripe"] = count * 3 % kernels.STRIPES
         self.pictures.upload(len(self.of))
         return turn
 
@@ -163,13 +165,16 @@ class Backgrounds:
         """From the frames last shown, outside what is covered. Cameras take turns, unless all start `anew`."""
         shares = self.pictures.reserve(len(self.of))["histogram_share"]
         for camera in cameras:
-            count = self[camera].frames
-            shares[camera] = 1.0 if anew else 1 / count if count <= 4 else 0.25 * (count % 5 == camera % 5)
+            count = self[camera].lessons = self[camera].lessons + 1
+            shares[camera] = 1.0 if anew else 1 / count if count <= 4 else 0.3 * (count % 6 == camera % 6)
         self.pictures.upload(len(self.of))
         self._listed.write(np.array(cameras, np.int32))
         self._update_histograms(len(cameras))
 
     def learn_plates(self, cameras: Sequence[int]) -> None:
+        stripes = self.pictures.reserve(len(self.of))["stripe"]
+        stripes[list(cameras)] = (stripes[list(cameras)] + 3) % kernels.STRIPES
+        self.pictures.upload(len(self.of))
         self._listed.write(np.array(cameras, np.int32))
         tallest = max((self[camera].intrinsics.height for camera in cameras), default=0)
         self._update_plates((len(cameras), -(-tallest // kernels.STRIPES)))

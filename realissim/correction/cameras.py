@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,20 +15,13 @@ from realissim.errors import UserError
 from realissim.geometry import poses
 from realissim.scene.description import Scene
 from realissim.scene.observation import Frame
+from realissim.scene.state import CameraSnapshot
 
 FRESH_NS = 250_000_000  # for so long after it arrives, a frame serves a search
 GATHER_NS = 120_000_000
+LEARN_EVERY_NS = 45_000_000
 MAX_AGE_NS = 500_000_000  # beyond the camera's latency; an older frame is not used
 MOVED = 1e-3  # m or rad that a pose from TF must change for its camera to count as moving
-
-
-@dataclass(frozen=True, eq=False)
-class CameraReport:
-    X_WC: np.ndarray  # [7] the pose in use, with the learnt error taken out
-    misalignment: float  # rad between the given pose and the one in use
-    bumped: bool  # it has moved since the start, and counts for less
-    residual: float  # px, as for objects
-    brightness: float  # of its pictures, relative to the first
 
 
 class Cameras:
@@ -45,6 +37,7 @@ class Cameras:
         self._newest: dict[int, tuple[int, Exposure, Frame]] = {}  # with the time at which it arrived
         self._first_pose: dict[int, np.ndarray] = {}
         self._moving = [camera.parent_link is not None for camera in scene.cameras]
+        self._learnt_ns = [-LEARN_EVERY_NS] * len(scene.cameras)
         self._now_ns = self._first_frame_ns = 0
 
     def given_pose(self, frame: Frame, X_WP: np.ndarray, shown: Sequence[int]) -> np.ndarray | None:
@@ -82,6 +75,7 @@ class Cameras:
                 Exposure(camera, frame.time_ns, frame.intrinsics, X_WC, X_WP, shown, not self._moving[camera])
             )
             self._newest[camera] = (now_ns, exposures[-1], frame)
+        self.set_aside([exposure for exposure in exposures if self.backgrounds[exposure.camera].lessons == 0])
         return exposures
 
     @property
@@ -111,6 +105,14 @@ class Cameras:
         X_CO = poses.compose(poses.invert(exposure.X_WC), exposure.X_WP[body] if X_WO is None else X_WO)
         return self._extents[body].pixels(exposure.intrinsics, X_CO)
 
+    def learn_surroundings(self, exposures: Sequence[Exposure]) -> None:
+        """After the bodies have been aligned in these exposures. Fast cameras skip frames: backgrounds are slow."""
+        due = [e for e in exposures if not 0 <= e.time_ns - self._learnt_ns[e.camera] < LEARN_EVERY_NS]
+        for exposure in due:
+            self._learnt_ns[exposure.camera] = exposure.time_ns
+        self.set_aside(due)
+        self.backgrounds.learn_plates([exposure.camera for exposure in due if exposure.fixed])
+
     def set_aside(self, exposures: Sequence[Exposure], proposed: tuple[int, np.ndarray] | None = None) -> None:
         """Learns the surroundings' colours, leaving out the bodies shown and a `proposed` body at its X_WO."""
         for exposure in exposures:
@@ -124,9 +126,9 @@ class Cameras:
         _, first, counts = np.unique((colors // 16) @ [256, 16, 1], return_index=True, return_counts=True)
         return colors[first.repeat(np.minimum(counts // 4, 5))] / (255 * self.backgrounds[camera].gain)
 
-    def reports(self) -> dict[str, CameraReport]:
+    def reports(self) -> dict[str, CameraSnapshot]:
         return {
-            frame.camera: CameraReport(
+            frame.camera: CameraSnapshot(
                 exposure.X_WC,
                 float(np.linalg.norm(self.belief.camera_errors[camera])),
                 bool(self.belief.bumped[camera]),

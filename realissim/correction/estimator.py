@@ -106,7 +106,7 @@ class Estimator:
         for body, watch in enumerate(self.watches):
             if watch.verdict.status is Status.LOST:
                 belief.forget_body(body)
-        self.cameras.backgrounds.learn_plates([exposure.camera for exposure in exposures if exposure.fixed])
+        self.cameras.learn_surroundings(exposures)
 
         self._carrying.update(seen, step)
         share = self._carrying.share
@@ -139,6 +139,4 @@ class Estimator:
         self.cameras.history.overwrite(appeared, X_WP[appeared])
         self._links_known = state.link_active[0].copy()
         lost = {body for body, watch in enumerate(self.watches) if watch.verdict.status is Status.LOST}
-        exposures = self.cameras.take(now_ns, frames, tuple(p for p in self.known_parts(state) if p not in lost))
-        self.cameras.set_aside(exposures)
-        return exposures
+        return self.cameras.take(now_ns, frames, tuple(part for part in self.known_parts(state) if part not in lost))

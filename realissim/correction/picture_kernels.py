@@ -142,7 +142,7 @@ def is_covered(picture: Picture, x: int, y: int) -> bool:
 
 @wp.kernel
 def update_plates(cameras: wp.array[int], pictures: wp.array[Picture]) -> None:
-    """A pixel that agrees with the plate refines it; one that keeps disagreeing wears its trust down and replaces it."""
+    """A pixel that agrees with the plate refines it; one that keeps disagreeing wears it down and replaces it."""
     slot, row = wp.tid()
     picture = pictures[cameras[slot]]
     y = row * STRIPES + picture.stripe
@@ -157,17 +157,17 @@ def update_plates(cameras: wp.array[int], pictures: wp.array[Picture]) -> None:
         known = wp.vec3(plate[0], plate[1], plate[2])
         trust = plate[3]
         if wp.length_sq(color - known) < 20.0 * picture.noise * picture.noise + 0.01 * wp.length_sq(known):
-            known = wp.lerp(known, color, 0.2)
-            trust = wp.min(trust + 0.2, 1.0)
+            known = wp.lerp(known, color, 0.3)
+            trust = wp.min(trust + 0.3, 1.0)
         elif trust > 0.25:
-            trust -= 0.1
+            trust -= 0.15
         else:
             known = color
             trust = 0.5
         picture.plate[index] = wp.vec4(known[0], known[1], known[2], trust)
 
 
-HISTOGRAM_SAMPLES = 6000
+HISTOGRAM_SAMPLES = 4096
 
 
 @wp.kernel
@@ -184,13 +184,15 @@ def update_histograms(cameras: wp.array[int], pictures: wp.array[Picture]) -> No
         weight = picture.histogram_share / (float(HISTOGRAM_SAMPLES) * width * width * width)
     state = wp.rand_init(picture.stripe + int(picture.rgb[0][0]))
     for _ in range(HISTOGRAM_SAMPLES):
-        x = wp.randi(state, 0, picture.width)
-        y = wp.randi(state, 0, picture.height)
+        pixel = wp.randi(state, 0, picture.width * picture.height)
+        x = pixel % picture.width
+        y = pixel // picture.width
         if is_covered(picture, x, y):
             continue
         # Jitter spreads a colour over its neighbouring bins.
-        jitter = wp.vec3(wp.randf(state) - 0.5)
+        chance = wp.randf(state)
+        jitter = wp.vec3(chance)
         if picture.monochrome == 0:
-            jitter = wp.vec3(jitter[0], wp.randf(state) - 0.5, wp.randf(state) - 0.5)
-        cell = bin_of(color_at(picture, y * picture.width + x) + jitter * width)
+            jitter = wp.vec3(chance, wp.frac(chance * 64.0), wp.frac(chance * 4096.0))
+        cell = bin_of(color_at(picture, pixel) + (jitter - wp.vec3(0.5)) * width)
         picture.histogram[cell] = picture.histogram[cell] + weight

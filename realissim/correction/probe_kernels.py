@@ -1,5 +1,7 @@
 """Chooses the places in a body's rendering at which it is compared with the camera's frame."""
 
+from typing import Any
+
 import warp as wp
 
 from realissim.correction.appearance import SHADING_FLOOR
@@ -12,7 +14,7 @@ OUTLINE, TEXTURE, INTERIOR = 128, 48, 80
 PROBES = OUTLINE + TEXTURE + INTERIOR
 MIN_TEXTURE = 0.1  # the colour difference across four pixels that makes an inner edge worth following
 
-mat35 = wp.types.matrix((3, 5), wp.float32)
+mat35: Any = wp.types.matrix((3, 5), wp.float32)
 
 
 @wp.struct

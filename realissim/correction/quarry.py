@@ -25,7 +25,8 @@ SAME_ORIENTATION = np.cos(np.radians(20) / 2)
 def cluster_colors(colors: np.ndarray, most: int, separation: float) -> tuple[np.ndarray, np.ndarray]:
     """Up to `most` typical colours, the commonest first, and the nearest of them for each colour."""
     near = ((colors[:, None] - colors) ** 2).sum(-1) < separation**2
-    left, centres = np.ones(len(colors), bool), []
+    left = np.ones(len(colors), bool)
+    centres: list[np.ndarray] = []
     while len(centres) < most and left.any():
         members = near[(near & left).sum(1).argmax()] & left
         centres.append(colors[members].mean(0))
@@ -92,7 +93,8 @@ class Quarry:
 
     def distinct(self, orientations: np.ndarray, count: int) -> list[int]:
         """The first `count` that do not fill the same space as an earlier one."""
-        left, chosen = np.arange(len(orientations)), []
+        left = np.arange(len(orientations))
+        chosen: list[int] = []
         while len(left) and len(chosen) < count:
             chosen.append(int(left[0]))
             twins = poses.multiply_quaternions(orientations[left[0]].astype(float), self._symmetries)

@@ -1,5 +1,7 @@
 """The coarse search for a body: where its colours are in each picture, and which poses put it there."""
 
+from typing import Any
+
 import numpy as np
 import warp as wp
 
@@ -16,7 +18,7 @@ HALO, HALO_WEIGHT = 1.5, 0.4  # cells beyond the outline at which there should b
 _ANGLES = np.arange(8) * np.pi / 4
 COMPASS = wp.types.matrix((8, 2), wp.float32)(np.c_[np.cos(_ANGLES), np.sin(_ANGLES)])
 
-mat43 = wp.types.matrix((COLORS, 3), wp.float32)
+mat43: Any = wp.types.matrix((COLORS, 3), wp.float32)
 
 
 @wp.struct

@@ -107,7 +107,7 @@ class Tracker:
 
     def _learn(self, alignment: Alignment, used: np.ndarray, seen: np.ndarray, displacements: np.ndarray) -> None:
         belief, solution = self._cameras.belief, alignment.solution
-        for body in np.flatnonzero(seen):
+        for body in np.flatnonzero(seen).tolist():
             watch = self._watches[body]
             watch.surprise = float(np.linalg.norm(displacements[body] * belief.metric[body]))
             watch.lifted = bool(solution.lifted[body])

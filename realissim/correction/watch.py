@@ -9,6 +9,7 @@ import numpy as np
 from realissim.correction import verdict
 from realissim.correction.alignment import NEAR_REACH, Agreement
 from realissim.correction.appearance import Appearance
+from realissim.correction.cameras import LEARN_EVERY_NS
 from realissim.correction.comparison import Exposure, Sighting
 from realissim.correction.probe_kernels import OUTLINE, TEXTURE
 from realissim.scene.state import Status
@@ -57,6 +58,7 @@ class _Outlook:
     erased: bool = False  # the plate holds no trace of it
     matched: float = 0.0  # of the exposed outline, in the last frame
     misses: int = 0
+    learnt_ns: int = 0
 
 
 class Watch:
@@ -110,8 +112,9 @@ class Watch:
         outlook, look = self._outlooks[sighting.exposure.camera], sighting.appearance
         outlook.matched, outlook.trial = agreement.matched / agreement.exposed if believed else 0.0, None
         if believed and agreement.matched >= (TO_LEARN if look.confirmed else TO_CONFIRM):
-            interior = _interior(cues)
-            look.learn(interior["albedo"], interior["normal"], interior["seen"], interior["own"])
+            if not (look.confirmed and 0 <= sighting.exposure.time_ns - outlook.learnt_ns < LEARN_EVERY_NS):
+                interior, outlook.learnt_ns = _interior(cues), sighting.exposure.time_ns
+                look.learn(interior["albedo"], interior["normal"], interior["seen"], interior["own"])
             look.dilation, look.dilation_variance = lesson.dilation, 1 / lesson.dilation_information + DILATION_CREEP
             look.roughness += 0.1 * (agreement.residual / lesson.step - look.roughness)
             first, outlook.appearance, outlook.erased, outlook.misses = not outlook.erased, look, True, 0

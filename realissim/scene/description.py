@@ -83,6 +83,12 @@ class Scene:
         return tuple(link for robot in self.robots for link in robot.links)
 
     @cached_property
+    def gaussians(self) -> tuple[Gaussians | None, ...]:
+        """Of the bodies, then the fixtures, then the links: the parts of a renderer."""
+        objects = [item.gaussians for item in (*self.bodies, *self.fixtures)]
+        return (*objects, *(link.gaussians for link in self.links))
+
+    @cached_property
     def link_index(self) -> dict[str, int]:
         """From "robot/link" to its place in `links`."""
         names = [f"{robot.name}/{link.name}" for robot in self.robots for link in robot.links]

@@ -36,3 +36,14 @@ class Correction:
     displacement: np.ndarray  # [W, B, 6] m, rad: from the predicted pose to the seen one
     stiffness: np.ndarray  # [W, B, 6, 6] the inverse covariance of the seen pose; zero leaves the body to physics
     twist_change: np.ndarray  # [W, B, 6] m/s, rad/s
+
+
+@dataclass(frozen=True, eq=False)
+class CameraSnapshot:
+    """What tracking has learnt about a camera."""
+
+    X_WC: np.ndarray  # [7] the pose in use, with the learnt error taken out
+    misalignment: float  # rad between the given pose and the one in use
+    bumped: bool  # it has moved since the start, and counts for less
+    residual: float  # px, as for objects
+    brightness: float  # of its pictures, relative to the first

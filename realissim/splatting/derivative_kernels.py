@@ -1,13 +1,15 @@
 """How a rendering changes when what it shows moves: the image's gradient times the motion of each pixel."""
 
+from typing import Any
+
 import warp as wp
 
 from realissim.splatting.raster_kernels import Viewport, vec8
 
 wp.set_module_options({"enable_backward": False})
 
-vec6 = wp.types.vector(6, wp.float32)
-mat56 = wp.types.matrix((5, 6), wp.float32)
+vec6: Any = wp.types.vector(6, wp.float32)
+mat56: Any = wp.types.matrix((5, 6), wp.float32)
 
 
 @wp.func

@@ -1,5 +1,7 @@
 """The rasteriser: project Gaussians, sort them by depth and blend them front to back (Kerbl et al., 2023)."""
 
+from typing import Any
+
 import warp as wp
 
 wp.set_module_options({"enable_backward": False, "fast_math": True})
@@ -10,11 +12,10 @@ NEAR = 0.02  # m
 PIXEL_VARIANCE = 0.1  # px^2 of low-pass filter, about that of a square pixel; opacity is reduced to match
 MIN_ALPHA = 1.0 / 255.0
 MAX_ALPHA = 0.99
-OPAQUE = 0.999  # a pixel this covered takes no more
 BACK_FACING = 0.25  # a one-sided Gaussian is skipped once the cosine between its normal and the ray exceeds this
 
 # A pixel holds colour (0-2), the world normal (3-5) and depth (6), each multiplied by alpha, and then alpha (7).
-vec8 = wp.types.vector(8, wp.float32)
+vec8: Any = wp.types.vector(8, wp.float32)
 
 
 @wp.struct
@@ -216,7 +217,7 @@ def distribute(
 
 @wp.func
 def falloff(power: float) -> float:
-    """exp(-power) to 1e-4 for 0 <= power <= 6, without the library call that would dominate the inner loop."""
+    """exp(-power) to 0.1% for |power| <= 6, without a library call."""
     x = power * (-1.0 / 16.0)
     y = 1.0 + x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * (1.0 / 24.0))))
     y = y * y
@@ -253,6 +254,8 @@ def blend(
         shear = splat.conic[1] / splat.conic[0]
         row_conic = 0.5 * (splat.conic[2] - splat.conic[1] * shear)
         half_conic = 0.5 * splat.conic[0]
+        shrink = wp.exp(-splat.conic[0])
+        depth_step = vec8(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, splat.depth_slope[0], 0.0)
         for y in range(wp.max(splat.top, top), wp.min(splat.bottom, bottom)):
             # The span of this row in which alpha reaches MIN_ALPHA.
             dy = float(y) - splat.center[1]
@@ -264,16 +267,18 @@ def blend(
             left = wp.max(int(wp.ceil(middle - reach)), splat.left)
             right = wp.min(int(wp.floor(middle + reach)) + 1, splat.right)
             row = view.first_pixel + y * view.width
-            row_depth = splat.depth_slope[1] * dy - splat.depth_slope[0] * splat.center[0]
-            for x in range(left, right):
-                pixel = pixels[row + x]
-                if pixel[7] > OPAQUE:
-                    continue
-                dx = float(x) - middle
-                alpha = wp.min(splat.opacity * falloff(row_power + half_conic * dx * dx), MAX_ALPHA)
-                weight = alpha * (1.0 - pixel[7])
+            # Along a row, each alpha is the last times a ratio that itself shrinks by a constant factor.
+            dx = float(left) - middle
+            alpha = splat.opacity * falloff(row_power + half_conic * dx * dx)
+            ratio = falloff(wp.min(half_conic * (2.0 * dx + 1.0), 8.0))
+            values = splat.values
+            values[6] = values[6] + wp.dot(splat.depth_slope, wp.vec2(float(left) - splat.center[0], dy))
+            for at in range(row + left, row + right):
+                covered = pixels[at][7]
+                weight = wp.min(alpha, MAX_ALPHA) * (1.0 - covered)
                 # A pixel's label is that of the splat with which it becomes half covered.
-                if pixel[7] < 0.5 and pixel[7] + weight >= 0.5:
-                    labels[row + x] = splat.label
-                depth_step = vec8(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, row_depth + splat.depth_slope[0] * float(x), 0.0)
-                pixels[row + x] = pixel + (splat.values + depth_step) * weight
+                labels[at] = wp.where(covered < 0.5, wp.where(covered + weight >= 0.5, splat.label, 0), labels[at])
+                pixels[at] = pixels[at] + values * weight
+                values += depth_step
+                alpha *= ratio
+                ratio *= shrink

@@ -8,5 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    visual_forces: bool = Field(True, description="Correct the simulation from the cameras.")
-    physics: bool = Field(True, description="Predict with physics. Off: objects move only as the cameras see them.")
+    visual_forces: bool = Field(default=True, description="Correct the simulation from the cameras.")
+    physics: bool = Field(
+        default=True, description="Predict with physics. Off: objects move only as the cameras see them."
+    )

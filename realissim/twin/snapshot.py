@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from realissim.scene.state import Status
+from realissim.scene.state import CameraSnapshot, Status
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +30,6 @@ class RobotSnapshot:
     positions: np.ndarray  # [J] rad or m
     velocities: np.ndarray  # [J]
     link_poses: np.ndarray  # [links, 7] X_WL
-
-
-@dataclass(frozen=True, eq=False)
-class CameraSnapshot:
-    """What tracking has learnt about a camera."""
-
-    X_WC: np.ndarray  # [7] the pose in use, with the learnt error taken out
-    misalignment: float  # rad between the given pose and the one in use
-    bumped: bool  # it has moved since the start, and counts for less
-    residual: float  # px, as for objects
-    brightness: float  # of its pictures, relative to the first
 
 
 @dataclass(frozen=True, eq=False)

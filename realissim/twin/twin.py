@@ -28,9 +28,7 @@ class Twin:
         self.scene, self.settings, self._device = scene, settings or Settings(), device
         self._simulator = Simulator(scene, 1, device)
         self._start = self._simulator.state()
-        self._renderer = WarpRenderer(
-            [part.gaussians for part in (*scene.bodies, *scene.fixtures, *scene.links)], device
-        )
+        self._renderer = WarpRenderer(scene.gaussians, device)
         self.reset()
 
     def reset(self) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import os
+import tempfile
 import threading
 from collections.abc import Callable
 
@@ -16,21 +18,34 @@ KERNEL_MODULES = (
     "realissim.splatting.raster_kernels",
     "realissim.correction.search_kernels",
     "realissim.correction.picture_kernels",
-    "realissim.physics.distance_kernels",
 )
 NOTICE_AFTER = 1.5  # s; loading them from the cache takes a fraction of this
 
 
+def _start_warp(device: str) -> None:
+    """Without its banner and, on the CPU, without the warning about a missing GPU that its native code prints."""
+    wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)
+    if device != "cpu":
+        wp.init()
+        return
+    with tempfile.TemporaryFile() as printed, os.fdopen(os.dup(2), "wb") as stderr:
+        os.dup2(printed.fileno(), 2)
+        try:
+            wp.init()
+        finally:
+            os.dup2(stderr.fileno(), 2)
+            printed.seek(0)
+            stderr.writelines(line for line in printed if b"NVIDIA CUDA driver" not in line)
+
+
 def prepare_kernels(say: Callable[[str], None] = lambda _: None, device: str = "cpu") -> None:
     """Loads every kernel of a tick, and says so if that means compiling them."""
-    wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)
-    wp.init()
+    _start_warp(device)
     modules = [importlib.import_module(name) for name in KERNEL_MODULES]
-    message = f"Compiling the physics and rendering kernels. This happens once; they are kept in {wp.config.kernel_cache_dir}."
+    message = f"Compiling the kernels. This happens once; they are kept in {wp.config.kernel_cache_dir}."
     notice = threading.Timer(NOTICE_AFTER, say, [message])
     notice.start()
     try:
-        for module in modules:
-            wp.load_module(module, device=device)
+        wp.force_load(device, [wp.get_module(module.__name__) for module in modules], max_workers=2)
     finally:
         notice.cancel()
