@@ -15,6 +15,7 @@ from realissim.geometry import poses
 
 NEAR_REACH = 7  # px
 SETTLED = 1.0  # px of shift under which the cues still hold
+PLATE_GAP = 0.4
 MIN_OUTLINE = 16  # probes; a body that looks smaller says nothing
 
 
@@ -49,19 +50,24 @@ class Alignment:
             self.solution = self._solver.solve(self.cues, self._rendered_at, self.solution.step, used)
 
 
-def _agreements(cues: Cues, solution: Solution) -> list[Agreement]:
+def _agreements(sightings: Sequence[Sighting], cues: Cues, solution: Solution) -> list[Agreement]:
     outline, interior = cues.table[:, :OUTLINE], cues.table[:, OUTLINE + TEXTURE :]
     errors, probes = np.abs(solution.residuals[:, :OUTLINE]), outline["used"].sum(1)
     matched = (outline["confidence"] > 0.2) & (errors < solution.tolerance[:, None])
     total = np.where(probes < MIN_OUTLINE, np.inf, probes)
     inner = np.maximum((interior["used"] - interior["hidden"]).sum(1), 8)
     chance = np.minimum(outline["by_chance"].sum(1) / total, 0.9)
+    # A plate may hold a robot or a hand that lingered, and that now covers the body: while the rest of the
+    # outline matches, a gap proves less.
+    excused = np.minimum(matched.sum(1) / total / 0.2, 1) * [sighting.use_plate for sighting in sightings]
+    gap = 1 - (1 - PLATE_GAP) * excused[:, None]
+    opposed = np.maximum(outline["spill"] > 0.6, gap * (outline["bare"] > 0.6))
     columns = (
         (matched.sum(1) / total - chance).clip(0) / (1 - chance),
-        ((outline["against"] > 0.6) & ~matched).sum(1) / total,
+        (opposed * ~matched).sum(1) / total,
         (probes - outline["hidden"].sum(1)) / total,
         interior["own"].sum(1) / inner,
-        interior["against"].sum(1) / inner,
+        interior["bare"].sum(1) / inner,
         (errors * matched).sum(1) / np.maximum(matched.sum(1), 1) * cues.step,
     )
     return [Agreement(*row) for row in np.column_stack(columns).tolist()]
@@ -85,4 +91,4 @@ def align(comparator: Comparator, prior: Prior, sightings: Sequence[Sighting], p
         fresh = comparator.compare([sightings[i] for i in again], rendered_at[again])
         cues.table[again], cues.pixel_size[again], cues.step[again] = fresh.table, fresh.pixel_size, fresh.step
         solution = solver.solve(cues, rendered_at, solution.step, everyone)
-    return Alignment(sightings, cues, solution, _agreements(cues, solution), solver, rendered_at)
+    return Alignment(sightings, cues, solution, _agreements(sightings, cues, solution), solver, rendered_at)

@@ -17,7 +17,7 @@ from realissim.splatting.buffers import Buffer, Launcher
 
 SAMPLES = 400  # pixels from which gain, noise and camera motion are judged
 MIN_NOISE = 0.008  # of full scale
-MIN_GAIN = 0.05
+MIN_GAIN, DARK = 0.05, 0.15
 FIRST_TRUST = 0.7  # in a plate made of one frame
 GUESS_TRUST = 0.2  # in the parts that are filled in from around them
 BUMP_CHECK_EVERY = 4  # frames; the check is dear, and fires again and again while something large moves
@@ -26,9 +26,9 @@ BUMP_CHECK_EVERY = 4  # frames; the check is dear, and fires again and again whi
 class Background:
     """One camera's."""
 
-    def __init__(self, intrinsics: Intrinsics, device: str) -> None:
+    def __init__(self, intrinsics: Intrinsics, gain: np.ndarray, device: str) -> None:
         self.intrinsics = intrinsics
-        self.gain = np.ones(3)  # of its frames now, relative to the plate
+        self.gain = gain  # of its frames now, relative to the plate
         self.noise = 2 * MIN_NOISE  # of full scale
         self.frames = self.lessons = 0
         height, width = self._shape = intrinsics.height, intrinsics.width
@@ -45,6 +45,9 @@ class Background:
         rng = np.random.default_rng(0)
         centres = rng.integers(0, max(height - 2, 1), SAMPLES) * width + rng.integers(0, max(width - 2, 1), SAMPLES)
         self._samples = np.minimum(centres + np.array([[0], [2], [2 * width]]), height * width - 1)
+        rows, columns = np.divmod(self._samples[0], width)
+        self._sample_cells = rows // kernels.COVER_CELL * self._covered.shape[1] + columns // kernels.COVER_CELL
+        self.blinded = False  # its frames are too dark or too bright to learn from
         self._typical = np.zeros((1, 3))
         self._next_bump_check = 0
 
@@ -71,7 +74,7 @@ class Background:
         seen = frame.rgb.reshape(-1, 3).take(samples, axis=0) / np.float32(255)
         self._typical = seen[0, :200] / self.gain
         if self.frames == 1:
-            self._store(np.dstack([frame.rgb / np.float32(255), np.full(self._shape, FIRST_TRUST, np.float32)]))
+            self._store(np.dstack([frame.rgb / (255 * self.gain), np.full(self._shape, FIRST_TRUST, np.float32)]))
         if self.frames == 1 or moving:
             return None
         known, turn = self._plate.reshape(-1, 4).take(samples, axis=0)[..., :3], None
@@ -81,15 +84,18 @@ class Background:
             if turn is not None:
                 self._store(bump.turned(self._plate, turn, self.intrinsics))
                 known = self._plate.reshape(-1, 4)[self._samples, :3]
-        self._measure_response(seen[0], known[0])
+        free = self._covered.ravel()[self._sample_cells] == 0
+        self._measure_response(seen[0, free], known[0, free])
         return turn
 
     def _measure_response(self, seen: np.ndarray, known: np.ndarray) -> None:
         usable = (known.min(1) > 0.04) & (known.max(1) < 0.97) & (seen.max(1) < 0.99)
+        self.blinded = bool((seen.max(1) >= 0.99).sum() > 0.9 * len(seen))
         if usable.sum() < 20:
             return
         seen, known, middle = seen[usable], known[usable], usable.sum() // 2
         self.gain = np.maximum(np.partition(seen / known, middle, axis=0)[middle], MIN_GAIN)
+        self.blinded = bool(self.gain.max() < DARK)
         spread = 1.5 * np.partition(np.abs(seen - self.gain * known).ravel(), 3 * middle)[3 * middle]
         self.noise += 0.2 * (min(max(spread, MIN_NOISE), 0.05) - self.noise)
 
@@ -147,7 +153,8 @@ class Backgrounds:
         """As `Background.show`."""
         table, background = self.pictures.reserve(len(self.of)), self.of[camera]
         if background is None or background.intrinsics != frame.intrinsics:
-            background = self.of[camera] = Background(frame.intrinsics, self._device)
+            gain = np.ones(3) if background is None else background.gain  # appearances were learnt in its units
+            background = self.of[camera] = Background(frame.intrinsics, gain, self._device)
             picture: Any = kernels.Picture()
             for name, buffer in background.buffers.items():
                 setattr(picture, name, buffer.array)

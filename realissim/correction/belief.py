@@ -19,7 +19,7 @@ TYPICAL_CAMERA_ERROR = np.radians(0.2)
 UNKNOWN_CAMERA_ERROR = np.full(3, np.radians(3.0))
 CAMERA_CREEP = np.full(3, np.radians(0.005))  # per square root of a second
 # Measurements of a camera add up from frame to frame, so its anchor counts this often: at first, per frame, at most.
-ANCHOR_FIRST, ANCHOR_PER_FRAME, ANCHOR_MOST = 0.3, 1.5, 60
+ANCHOR_FIRST, ANCHOR_PER_FRAME, ANCHOR_MOST = 1.0, 4.0, 80
 BUMPED_SAY = 0.02  # of a bumped camera in where the world is
 WORLD_CREEP, SPIN_ARM = 0.002, 0.5  # m per tick with frames; m, to turn that into an angle
 UNKNOWN_POSE = 0.1  # m
@@ -113,13 +113,13 @@ class Belief:
         """The diagonal information and the gradient [N] that hold the cameras near their anchors, around `step`."""
         bodies = self.metric.size
         strayed = self.camera_errors - self.camera_anchors
-        distance = (((strayed + step[bodies:].reshape(-1, 3)) / TYPICAL_CAMERA_ERROR) ** 2).sum(1)
-        repeats = np.clip(self.frames * ANCHOR_PER_FRAME, *((1, 1) if once else (ANCHOR_FIRST, ANCHOR_MOST)))
-        weights = (
-            (np.where(self.bumped, BUMPED_SAY, 1.0) / np.sqrt(1 + distance))[:, None]
-            * repeats[:, None]
-            / TYPICAL_CAMERA_ERROR**2
-        )
+        errors = np.sqrt(((strayed + step[bodies:].reshape(-1, 3)) ** 2).sum(1))
+        # Only a camera that is worse than the others is outvoted: between two, the truth is taken to lie halfway.
+        ranked = np.sort(errors[errors > 0]).tolist() or [0.0]
+        usual = max((ranked[len(ranked) // 2] + ranked[(len(ranked) - 1) // 2]) / 2, TYPICAL_CAMERA_ERROR)
+        repeats = 1.0 if once else np.clip(self.frames * ANCHOR_PER_FRAME, ANCHOR_FIRST, ANCHOR_MOST)
+        say = np.where(self.bumped, BUMPED_SAY, 1.0) * repeats
+        weights = (say / (np.hypot(errors, usual) * (usual if once else TYPICAL_CAMERA_ERROR)))[:, None]
         padding = np.zeros(bodies)
         return np.concatenate([padding, weights.repeat(3)]), np.concatenate([padding, -(weights * strayed).ravel()])
 

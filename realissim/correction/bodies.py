@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from realissim.correction.symmetry import spin_axes
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
 from realissim.scene.description import SceneObject
 from realissim.scene.shapes import Particles
 
+PLAIN = 0.03  # the spread of colours under which a body has no pattern
 NEAR = 0.03  # m; nearer points are projected as if they were this far
 
 
@@ -21,6 +23,7 @@ class Extent:
     radius: float  # m, root mean square from the centre: turns an angle into a typical distance
     color: np.ndarray  # [3] its mean albedo
     particles: Particles
+    spin_axes: np.ndarray  # [0..3, 3] about which it can turn without looking any different
 
     @classmethod
     def of(cls, body: SceneObject) -> Extent:
@@ -29,7 +32,9 @@ class Extent:
         directions = np.random.default_rng(0).normal(size=(3, 80))
         corners = points[np.unique((points @ directions).argmax(0))]
         radius = float(np.sqrt(((means - body.center_of_mass) ** 2).sum(1).mean()))
-        return cls(body.center_of_mass, corners, radius, body.gaussians.colors.mean(0), body.particles)
+        plain = body.gaussians.colors.std(0).max() < PLAIN
+        axes = spin_axes(means - body.center_of_mass, body.inertia) if plain else np.zeros((0, 3))
+        return cls(body.center_of_mass, corners, radius, body.gaussians.colors.mean(0), body.particles, axes)
 
     @property
     def metric(self) -> np.ndarray:

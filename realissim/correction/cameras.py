@@ -17,7 +17,7 @@ from realissim.scene.description import Scene
 from realissim.scene.observation import Frame
 from realissim.scene.state import CameraSnapshot
 
-FRESH_NS = 250_000_000  # for so long after it arrives, a frame serves a search
+FRESH_NS = 300_000_000  # for so long after it arrives, a frame serves a search
 GATHER_NS = 120_000_000
 LEARN_EVERY_NS = 45_000_000
 MAX_AGE_NS = 500_000_000  # beyond the camera's latency; an older frame is not used
@@ -65,6 +65,9 @@ class Cameras:
             if given is None or not self.history.covers(frame.time_ns):
                 continue
             camera = self._index[frame.camera]
+            repeated = camera in self._newest and self._newest[camera][2].time_ns == frame.time_ns
+            if repeated or frame.time_ns > now_ns + MAX_AGE_NS:
+                continue
             if given is frame.X_WC and not self._moving[camera]:
                 first = self._first_pose.setdefault(camera, given)
                 self._moving[camera] = bool(np.abs(poses.displacement(first, given)).max() > MOVED)
@@ -108,6 +111,7 @@ class Cameras:
     def learn_surroundings(self, exposures: Sequence[Exposure]) -> None:
         """After the bodies have been aligned in these exposures. Fast cameras skip frames: backgrounds are slow."""
         due = [e for e in exposures if not 0 <= e.time_ns - self._learnt_ns[e.camera] < LEARN_EVERY_NS]
+        due = [exposure for exposure in due if not self.backgrounds[exposure.camera].blinded]
         for exposure in due:
             self._learnt_ns[exposure.camera] = exposure.time_ns
         self.set_aside(due)

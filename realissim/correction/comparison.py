@@ -105,4 +105,8 @@ class Comparator:
         self._place(count)
         self._measure((count, probe_kernels.PROBES))
         cues = self._cues.read(count * probe_kernels.PROBES).reshape(count, -1).copy()
+        for row, sighting, pose in zip(cues, sightings, X_WO, strict=True):
+            if len(axes := self.extents[sighting.body].spin_axes):  # what the cues seem to say about them is noise
+                axes, turning = poses.rotate(pose[3:], axes), row["jacobian"][:, 3:]
+                turning -= turning @ axes.T @ axes
         return Cues(cues, np.maximum(depths, 0.05) / focals, table["step"].astype(float))

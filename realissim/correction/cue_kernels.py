@@ -34,7 +34,8 @@ class Cue:
     jacobian: vec6  # d offset / d (a world displacement of the body about its centre of mass)
     offset: float  # px from the rendered feature to the seen one
     confidence: float  # 0..1
-    against: float  # 0..1: the picture contradicts the rendering here
+    bare: float  # 0..1: the background shows where the body should be
+    spill: float  # 0..1: the body shows just outside its outline
     by_chance: float  # 1 where the background beside the body has a step that would have passed for its edge
     # Interior probes only:
     own: float  # 0..1: the pixel shows the body
@@ -182,9 +183,9 @@ def outline_cue(picture: Picture, sighting: Sighting, probe: Probe, color: wp.ve
     else:
         cue.confidence = 0.0
     if not backed and sighting.camouflaged == 0:
-        cue.against = (inside[middle + 3] + inside[middle + 4] + inside[middle + 5]) / 3.0
+        cue.spill = (inside[middle + 3] + inside[middle + 4] + inside[middle + 5]) / 3.0
     if inset == 3:
-        cue.against = wp.max(cue.against, wp.min(bare[middle - 2], bare[middle - 3]))
+        cue.bare = wp.min(bare[middle - 2], bare[middle - 3])
     return cue
 
 
@@ -240,7 +241,7 @@ def interior_cue(picture: Picture, sighting: Sighting, probe: Probe, view: Viewp
         cue.own = wp.max(
             cue.own, density / (density + 0.1 * object_density(picture, expected, expected, sighting.tolerance))
         )
-    cue.against = chances[2]
+    cue.bare = chances[2]
     cue.albedo = wp.vec3(pixel[0], pixel[1], pixel[2]) / pixel[7]
     cue.normal = wp.vec3(pixel[3], pixel[4], pixel[5]) / pixel[7]
     cue.seen = color_at(picture, index)
@@ -251,7 +252,7 @@ def interior_cue(picture: Picture, sighting: Sighting, probe: Probe, view: Viewp
             normal = wp.quat_rotate_inv(wp.transform_get_rotation(view.X_WC), cue.normal)
             error = picture.depth[index] - depth
             if error > 2.0 * DEPTH_GAP:
-                cue.against = 1.0
+                cue.bare = 1.0
             elif wp.abs(error) < DEPTH_GAP and wp.length(normal) > 0.9:
                 cue.offset = wp.dot(normal, point) * error / (depth * DEPTH_UNIT)
                 cue.jacobian = motion_along(view, point, sighting.pivot, normal / DEPTH_UNIT)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from realissim.correction.belief import UNKNOWN_POSE
 from realissim.correction.bodies import Extent
 from realissim.correction.cameras import Cameras
 from realissim.correction.carrying import Carrying
@@ -25,6 +26,7 @@ from realissim.scene.state import Correction, State, Status
 from realissim.splatting.renderer import Renderer
 
 UNSEEN_DRIFT = 0.015  # m per square root of a second by which an unseen body may stray from physics
+LONGEST_COAST = 1.0  # s for which an unseen body may have kept its speed
 LEAST_SPEED_ERROR, UNSEEN_SPEED_ERROR = 0.005, 0.2  # m/s
 
 
@@ -38,7 +40,7 @@ class Estimator:
     """For one world. `renderer` holds the Gaussians of the bodies, then the fixtures, then the links."""
 
     def __init__(self, scene: Scene, renderer: Renderer, device: str = "cpu") -> None:
-        extents = [Extent.of(body) for body in scene.bodies]
+        self._extents = extents = [Extent.of(body) for body in scene.bodies]
         self.centers = np.array([extent.center for extent in extents]).reshape(-1, 3)
         self._fixtures = np.array([fixture.pose for fixture in scene.fixtures]).reshape(-1, 7)
         self.cameras = Cameras(scene, extents, device)
@@ -57,6 +59,7 @@ class Estimator:
         self._carrying = Carrying(self.cameras.belief.metric)
         self._last_poses: np.ndarray | None = None  # [B, 7] after the last correction
         self._expected = np.zeros((len(scene.bodies), 7))  # in this tick, before the frames are looked at
+        self._now_ns = 0
         self._links_known = np.zeros(len(scene.links), bool)
 
     def known_parts(self, state: State) -> tuple[int, ...]:
@@ -95,8 +98,9 @@ class Estimator:
             self.cameras.place(find.body, find.X_WO)
 
         statuses = [watch.verdict.status for watch in self.watches]
-        unseen = np.array([status is not Status.TRACKED for status in statuses])
-        belief.covariance = belief.widened(unseen * UNSEEN_DRIFT * np.sqrt(dt), dt)
+        elapsed, self._now_ns = max(now_ns - (self._now_ns or now_ns), 0) / 1e9, now_ns  # more than `dt` over a gap
+        unseen = np.array([status is not Status.TRACKED or elapsed > 2 * dt for status in statuses])
+        belief.covariance = belief.widened(unseen * min(UNSEEN_DRIFT * np.sqrt(elapsed), UNKNOWN_POSE), min(elapsed, 60))
         seen, step = np.zeros(count, bool), np.zeros((count, 6))
         if correct and exposures and any(status is not Status.LOCATING for status in statuses):
             seen, step = self._tracker.track(now_ns, exposures, support, carried)
@@ -110,6 +114,9 @@ class Estimator:
 
         self._carrying.update(seen, step)
         share = self._carrying.share
+        speeds = np.linalg.norm(self._carrying.twist * belief.metric, axis=1) * (0.3 + 0.7 * share[:, 0])
+        for body in np.flatnonzero(seen).tolist():
+            self.watches[body].seen_speed = float(speeds[body])
         pulled = seen | (share[:, 0] > 0.05)
         stiffness = np.array([watch.stiffness for watch in self.watches]).reshape(-1, 6, 6) * pulled[:, None, None]
         twist_change = share * (self._carrying.twist - state.body_twists[0])
@@ -124,6 +131,18 @@ class Estimator:
         for watch, X_WO in zip(self.watches, self._last_poses, strict=True):
             if watch.verdict.status is Status.TRACKED:
                 watch.orientation = X_WO[3:]
+
+    def covariances(self, now_ns: int, X_WO: np.ndarray) -> np.ndarray:
+        """[B, 6, 6]: the belief's, and what it leaves out: a wrong support, motion since the last frame, and spin."""
+        result = self.cameras.belief.body_covariances()
+        for covariance, watch, extent, pose in zip(result, self.watches, self._extents, X_WO, strict=True):
+            age = min(max(now_ns - watch.seen_ns, 0) / 1e9, LONGEST_COAST)
+            covariance[range(6), range(6)] += (watch.seen_speed * age / extent.metric) ** 2 / 3
+            covariance[:3, :3] += watch.leeway
+            if len(extent.spin_axes):
+                axes = poses.rotate(pose[3:], extent.spin_axes)
+                covariance[3:, 3:] += np.pi**2 / 3 * axes.T @ axes
+        return result
 
     def twist_covariance(self, body: int, dt: float) -> np.ndarray:
         """[6, 6], from how far the last prediction was off."""

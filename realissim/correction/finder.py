@@ -36,9 +36,8 @@ class Finder:
     def _due(self, now_ns: int, body: int, only_unlocated: bool) -> bool:
         verdict, errand = self._watches[body].verdict, self._errands[body]
         missing = verdict.status in (Status.LOCATING, Status.LOST)
-        missing |= verdict.judged and verdict.unseen_ns(now_ns) > UNSEEN_NS
-        if only_unlocated:
-            missing = verdict.status is Status.LOCATING
+        if verdict.status is Status.PREDICTED and not only_unlocated:
+            missing = verdict.judged and verdict.unseen_ns(now_ns) > UNSEEN_NS
         if errand.incumbent == missing:  # it has just gone missing, or is back
             errand = self._errands[body] = _Errand(errand.search, incumbent=not missing)
         # A pose can be a near miss that matches well enough to be tracked, such as a box on the wrong side.

@@ -9,6 +9,8 @@ import numpy as np
 from realissim.geometry import poses
 
 TOLERANCE = 0.07  # of the body's radius, beyond the spacing of its samples; generous, for scans are lumpy
+ROUND = 0.05  # of the radius
+_ACROSS = poses.make(orientation=np.c_[np.random.default_rng(0).normal(size=(12, 3)), np.zeros(12)])[:, 3:6]
 ANGLES = np.radians([*range(0, 360, 15), 72, 144, 216, 288])
 
 
@@ -40,3 +42,15 @@ def symmetries(surface: np.ndarray, probes: np.ndarray, inertia: np.ndarray) -> 
         if np.abs(np.array(kept) @ turn).max() < np.cos(np.radians(40) / 2):
             kept.append(turn)
     return np.array(kept)
+
+
+def spin_axes(surface: np.ndarray, inertia: np.ndarray) -> np.ndarray:
+    """[0..3, 3]: the principal axes about which any turn leaves the shape as it is, as for a can or a ball."""
+    found, radius = [], np.sqrt((surface**2).sum(1).mean())
+    sample = surface[np.random.default_rng(0).permutation(len(surface))[:4000]]
+    for axis in np.linalg.eigh(inertia)[1].T:
+        # How far it reaches in each direction is then the same all the way round.
+        directions = poses.rotate(poses.quaternion_from_rotvec(np.outer(ANGLES[:16] * 1.03, axis))[:, None], _ACROSS)
+        if np.ptp((directions @ sample.T).max(-1), axis=0).max() < ROUND * radius:
+            found.append(axis)
+    return np.array(found).reshape(-1, 3)

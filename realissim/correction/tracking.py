@@ -11,7 +11,8 @@ from realissim.correction import verdict
 from realissim.correction.alignment import Alignment, align
 from realissim.correction.cameras import Cameras
 from realissim.correction.comparison import Comparator, Exposure
-from realissim.correction.cue_kernels import MAX_REACH
+from realissim.correction.cue_kernels import DEPTH_UNIT, MAX_REACH
+from realissim.correction.probe_kernels import INTERIOR
 from realissim.correction.solver import ANY_MOTION, Prior
 from realissim.correction.watch import Lesson, Watch
 from realissim.geometry import poses
@@ -20,8 +21,22 @@ from realissim.scene.state import Status
 PASSES = 4
 DETERMINED = 0.004  # m: the frames must fix a tracked body's position this well in every direction
 ON_SUPPORT = 0.001  # m: how well a support fixes it
+BY_SIZE = 0.025  # of its distance: how well a body's apparent size tells it
 DISSENT = 6  # frames in a row in which a camera contradicts the others, after which it may have been bumped
 LEAST_BUMP = np.radians(0.3)
+
+
+def _leeway(alignment: Alignment, sightings: list[int]) -> np.ndarray:
+    """[3, 3] m^2: how far these sightings leave a position open, were the body not on the support it seems to be on."""
+    information = np.zeros((3, 3))
+    for i in sightings:
+        ray = alignment.sightings[i].X_WO[:3] - alignment.sightings[i].exposure.X_WC[:3]
+        squared = max(float(ray @ ray), 1e-4)
+        along = np.outer(ray, ray) / squared
+        has_depth = alignment.cues.table["confidence"][i, -INTERIOR:].sum() > 5
+        information += (np.eye(3) - along) / (0.5 * alignment.cues.pixel_size[i]) ** 2
+        information += along / (DEPTH_UNIT**2 if has_depth else BY_SIZE**2 * squared)
+    return np.linalg.inv(information)
 
 
 class Tracker:
@@ -46,7 +61,13 @@ class Tracker:
         known = alignment.solution.seen_information + support / ON_SUPPORT**2
         known[:, range(6), range(6)] += (belief.metric / ANY_MOTION) ** 2
         determined = np.linalg.eigvalsh(np.linalg.inv(known)[:, :3, :3])[:, -1] < DETERMINED**2
-        believed = {b: self._watches[b].verdict.judge(now_ns, alignment.of(b), bool(determined[b])) for b in bodies}
+        believed = {}
+        for body in bodies:
+            watch = self._watches[body]
+            # That a guessed appearance does not fit says nothing about the pose.
+            heard = {c: a for c, a in alignment.of(body).items() if verdict.supports(a) or not watch.on_trial(c)}
+            fixed = bool(determined[body]) if heard else watch.verdict.status is Status.TRACKED
+            believed[body] = watch.verdict.judge(now_ns, heard, fixed)
         pairs = list(zip(alignment.sightings, alignment.agreements, strict=True))
         used = np.array([believed[sighting.body] and verdict.supports(agreement) for sighting, agreement in pairs])
         alignment.keep(used)
@@ -77,7 +98,8 @@ class Tracker:
             return near
         far = attempt(slipped)
         gain = sum(verdict.quality(far.of(b).values()) - verdict.quality(near.of(b).values()) for b in slipped)
-        return far if gain > verdict.CLEARLY_BETTER else near
+        convincing = any(verdict.confirms(list(far.of(body).values()), verdict.TO_RESUME) for body in slipped)
+        return far if convincing and gain > verdict.CLEARLY_BETTER else near
 
     def _check_dissent(self, alignment: Alignment, used: np.ndarray, prior: Prior) -> tuple[int, np.ndarray] | None:
         """A camera and the turn with which it agrees with the others again: a bump that its background did not show."""
@@ -111,6 +133,9 @@ class Tracker:
             watch = self._watches[body]
             watch.surprise = float(np.linalg.norm(displacements[body] * belief.metric[body]))
             watch.lifted = bool(solution.lifted[body])
+            own = [i for i, sighting in enumerate(alignment.sightings) if sighting.body == body and used[i]]
+            watch.seen_ns = max(alignment.sightings[i].exposure.time_ns for i in own)
+            watch.leeway = _leeway(alignment, own)
             watch.stiffness = solution.information[belief.body(body), belief.body(body)]
         measured = set()
         for i, (sighting, agreement) in enumerate(zip(alignment.sightings, alignment.agreements, strict=True)):

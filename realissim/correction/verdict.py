@@ -7,12 +7,14 @@ from collections.abc import Collection
 from realissim.correction.alignment import Agreement
 from realissim.scene.state import Status
 
-FRESH_NS = 150_000_000  # for so long after a frame arrives, what it showed counts
+# What a frame showed counts until its camera's next is overdue, within these bounds.
+LEAST_FRESH_NS, MOST_FRESH_NS = 150_000_000, 450_000_000
 LONG_UNSEEN_NS = 400_000_000
 # The share of the outline that the best camera must match:
 TO_KEEP, TO_RESUME, TO_FIND = 0.15, 0.3, 0.5
 POOR_FIT = 0.06  # the share of the outline opposed, as a mean over cameras and several frames
 CLEARLY_BETTER = 0.1  # in `quality`, for a less likely pose to displace a likelier one
+IMPOSTOR = 0.15  # opposed per matched, above which a find may be another thing of the same colour
 USEFUL = 0.08  # from this share on, a camera helps once another has confirmed the pose
 
 
@@ -40,6 +42,9 @@ def clearest(agreements: list[Agreement]) -> list[Agreement]:
 
 def confirms(agreements: list[Agreement], needed: float) -> bool:
     votes = [agreement.matched for agreement in agreements if supports(agreement)]
+    opposed = sum(agreement.opposed for agreement in agreements if supports(agreement))
+    if needed >= TO_FIND and opposed > IMPOSTOR * sum(votes):
+        return False
     against = sum(max(agreement.opposed, agreement.bare) for agreement in agreements if contradicts(agreement))
     return bool(votes) and max(votes) >= needed and sum(votes) > against
 
@@ -50,13 +55,13 @@ class Verdict:
     def __init__(self, status: Status) -> None:
         self.status = status
         self.residual = self.visible = 0.0
-        self._latest: dict[int, tuple[int, Agreement]] = {}  # by camera
+        self._latest: dict[int, tuple[int, int, Agreement]] = {}  # by camera: from when, and until when
         self._tracked_ns: int | None = None
         self._opposed = 0.0
         self._contradicted = 0  # ticks in a row with new frames
 
     def _fresh(self, now_ns: int) -> list[Agreement]:
-        return [agreement for time_ns, agreement in self._latest.values() if 0 <= now_ns - time_ns <= FRESH_NS]
+        return [agreement for since_ns, until_ns, agreement in self._latest.values() if since_ns <= now_ns <= until_ns]
 
     @property
     def judged(self) -> bool:
@@ -72,7 +77,10 @@ class Verdict:
 
     def judge(self, now_ns: int, agreements: dict[int, Agreement], determined: bool) -> bool:
         """Takes this tick's agreements by camera, and whether they fix the position. True if they are to be used."""
-        self._latest.update({camera: (now_ns, agreement) for camera, agreement in agreements.items()})
+        for camera, agreement in agreements.items():
+            period_ns = now_ns - self._latest[camera][0] if camera in self._latest else 0
+            fresh_ns = max(int(1.5 * period_ns), LEAST_FRESH_NS) if 1.5 * period_ns <= MOST_FRESH_NS else LEAST_FRESH_NS
+            self._latest[camera] = (now_ns, now_ns + fresh_ns, agreement)
         fresh = self._fresh(now_ns)
         needed = TO_KEEP if self.unseen_ns(now_ns) < LONG_UNSEEN_NS else TO_RESUME
         confirmed = confirms(fresh, TO_FIND if self.status in (Status.LOST, Status.LOCATING) else needed)

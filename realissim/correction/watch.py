@@ -17,8 +17,9 @@ from realissim.scene.state import Status
 TO_LEARN = 0.35  # the share of the outline that must match before colours are learnt from within it
 TO_CONFIRM = 0.45  # and before a guessed appearance is believed
 FIRST_REACH = 18  # px, until a camera has seen the body and its own error is known
+VOUCHES = 0.6  # the share of its exposed outline that a camera must match to vouch for the pose
 PATIENCE = 8  # frames in which an exposed body does not match, after which its appearance is doubted
-DILATION_CREEP = 1e-4  # px^2 per frame
+DILATION_CREEP = 4e-6  # px^2 per frame; slow, or it would hide that a body comes nearer
 
 
 def _interior(cues: np.ndarray) -> np.ndarray:
@@ -31,7 +32,7 @@ def guess_appearance(cues: np.ndarray) -> Appearance:
     interior = _interior(cues)
     if not len(interior):
         return Appearance()
-    seen, weights = interior["seen"], 1.01 - interior["against"]
+    seen, weights = interior["seen"], 1.01 - interior["bare"]
     near = (((seen[:, None] - seen) ** 2).sum(-1) < 0.15**2) * weights
     mode = near[near.sum(1).argmax()]
     return Appearance.plain(mode @ seen / mode.sum())
@@ -68,6 +69,9 @@ class Watch:
         self.has_color = has_color
         self.surprise = 0.0  # m, by which the last prediction was off
         self.lifted = False
+        self.seen_ns = 0  # the exposure time of the newest frame that corrected it
+        self.seen_speed = 0.0  # m/s then, as far as physics did not explain it
+        self.leeway = np.zeros((3, 3))  # m^2: how far those cameras alone leave its position open
         self.stiffness = np.zeros((6, 6))  # of its last visual force
         self._outlooks = [_Outlook() for _ in range(cameras)]
 
@@ -94,6 +98,9 @@ class Watch:
             exposure, body, X_WO, outlook.trial or self.best_appearance(exposure.camera), reach, outlook.erased
         )
 
+    def on_trial(self, camera: int) -> bool:
+        return self._outlooks[camera].trial is not None
+
     def has_slipped(self, agreements: dict[int, Agreement]) -> bool:
         """Whether a short reach has lost much of the outline that is in the open, as when the body moves suddenly."""
         matched, exposed = (sum(getattr(a, share) for a in agreements.values()) for share in ("matched", "exposed"))
@@ -119,9 +126,11 @@ class Watch:
             look.roughness += 0.1 * (agreement.residual / lesson.step - look.roughness)
             first, outlook.appearance, outlook.erased, outlook.misses = not outlook.erased, look, True, 0
             return first
-        outlook.misses += agreement.exposed > TO_CONFIRM
+        partly_seen = believed and look.confirmed
+        outlook.misses = 0 if partly_seen else outlook.misses + (agreement.exposed > TO_CONFIRM)
         doubted = not outlook.appearance.confirmed or outlook.misses > PATIENCE
         # Only where other cameras see the body or the scene declares it, or a hand might be taken for it.
-        if doubted and outlook.misses % 2 and (self.verdict.status is Status.TRACKED or not self.recognised):
+        vouched = any(other.matched > VOUCHES for other in self._outlooks if other is not outlook)
+        if doubted and outlook.misses % 2 and ((vouched and self.verdict.status is Status.TRACKED) or not self.recognised):
             outlook.trial = guess_appearance(cues)
         return False

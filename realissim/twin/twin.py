@@ -98,7 +98,7 @@ class Twin:
 
     def snapshot(self) -> Snapshot:
         """The twin after the last step. Its arrays are the caller's to keep."""
-        covariances = self._estimator.cameras.belief.body_covariances()
+        covariances = self._estimator.covariances(self._time_ns or 0, self._state.body_poses[0])
         objects = {body.name: self._object(i, self._state, covariances[i]) for i, body in enumerate(self.scene.bodies)}
         return Snapshot(self._time_ns or 0, objects, self._robots.snapshots(), self._estimator.cameras.reports())
 
