@@ -116,7 +116,8 @@ class Belief:
         errors = np.sqrt(((strayed + step[bodies:].reshape(-1, 3)) ** 2).sum(1))
         # Only a camera that is worse than the others is outvoted: between two, the truth is taken to lie halfway.
         ranked = np.sort(errors[errors > 0]).tolist() or [0.0]
-        usual = max((ranked[len(ranked) // 2] + ranked[(len(ranked) - 1) // 2]) / 2, TYPICAL_CAMERA_ERROR)
+        median = (ranked[len(ranked) // 2] + ranked[(len(ranked) - 1) // 2]) / 2
+        usual = max(median, TYPICAL_CAMERA_ERROR) * (1.0 if once else 0.5)
         repeats = 1.0 if once else np.clip(self.frames * ANCHOR_PER_FRAME, ANCHOR_FIRST, ANCHOR_MOST)
         say = np.where(self.bumped, BUMPED_SAY, 1.0) * repeats
         weights = (say / (np.hypot(errors, usual) * (usual if once else TYPICAL_CAMERA_ERROR)))[:, None]

@@ -37,17 +37,22 @@ class Carrying:
         carried = self.share * ahead
         self._lead += ahead - carried
         self._physics_lead -= carried
-        self.twist = (by_physics + carried) / dt
+        expired = self._unseen > 2 * EXPIRY
+        self.twist[expired] = by_physics[expired] / dt
         self._unseen += dt
         return carried
 
-    def update(self, seen: np.ndarray, corrections: np.ndarray) -> None:
-        """`seen` [B] says which bodies the cameras have measured, and `corrections` how far off the prediction was."""
+    def update(self, seen: np.ndarray, corrections: np.ndarray, delay: np.ndarray | float = 0.0) -> None:
+        """`seen` [B] says which bodies the cameras have measured, and `corrections` how far off the prediction was.
+
+        `delay` [B] is the age of those frames in seconds: a late correction must change the velocity less, or it rings.
+        """
         elapsed = np.maximum(self._unseen, 1e-3)
         misses = (((corrections - np.array([self._physics_lead, self._lead])) * self._metric) ** 2).sum(-1)
         recent = seen & (self._unseen > 0) & (elapsed < 2 * EXPIRY)
         self._errors += recent * -np.expm1(-elapsed / ERROR_MEMORY) * (misses - self._errors)
-        self.twist += recent[:, None] * VELOCITY_GAIN * corrections / np.maximum(elapsed, 1 / 40)[:, None]
+        span = np.maximum(np.maximum(elapsed, delay), 1 / 40)
+        self.twist += recent[:, None] * VELOCITY_GAIN * (corrections - self._lead) / span[:, None]
         self._errors[:, seen & ~recent] = 0
         self._lead[seen] = self._physics_lead[seen] = self._unseen[seen] = 0
 

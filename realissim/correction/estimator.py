@@ -100,7 +100,9 @@ class Estimator:
         statuses = [watch.verdict.status for watch in self.watches]
         elapsed, self._now_ns = max(now_ns - (self._now_ns or now_ns), 0) / 1e9, now_ns  # more than `dt` over a gap
         unseen = np.array([status is not Status.TRACKED or elapsed > 2 * dt for status in statuses])
-        belief.covariance = belief.widened(unseen * min(UNSEEN_DRIFT * np.sqrt(elapsed), UNKNOWN_POSE), min(elapsed, 60))
+        belief.covariance = belief.widened(
+            unseen * min(UNSEEN_DRIFT * np.sqrt(elapsed), UNKNOWN_POSE), min(elapsed, 60)
+        )
         seen, step = np.zeros(count, bool), np.zeros((count, 6))
         if correct and exposures and any(status is not Status.LOCATING for status in statuses):
             seen, step = self._tracker.track(now_ns, exposures, support, carried)
@@ -112,7 +114,7 @@ class Estimator:
                 belief.forget_body(body)
         self.cameras.learn_surroundings(exposures)
 
-        self._carrying.update(seen, step)
+        self._carrying.update(seen, step, np.array([(now_ns - watch.seen_ns) / 1e9 for watch in self.watches]))
         share = self._carrying.share
         speeds = np.linalg.norm(self._carrying.twist * belief.metric, axis=1) * (0.3 + 0.7 * share[:, 0])
         for body in np.flatnonzero(seen).tolist():

@@ -8,16 +8,16 @@ import numpy as np
 
 from realissim.geometry import poses
 
-TOLERANCE = 0.07  # of the body's radius, beyond the spacing of its samples; generous, for scans are lumpy
+TOLERANCE = 0.04  # of the radius, beyond the spacing of the samples
 ROUND = 0.05  # of the radius
 _ACROSS = poses.make(orientation=np.c_[np.random.default_rng(0).normal(size=(12, 3)), np.zeros(12)])[:, 3:6]
 ANGLES = np.radians([*range(0, 360, 15), 72, 144, 216, 288])
 
 
 def _candidates(axes: np.ndarray) -> np.ndarray:
-    """Turns about each of three axes, alone and followed by a quarter or half turn about another."""
+    """Turns about each of three axes, alone and followed by quarter turns about another."""
     spins = poses.quaternion_from_rotvec(axes[:, None] * ANGLES[:, None])
-    pairs = [(spins[a, 6 * quarters], spins[b]) for a, b, quarters in product(range(3), range(3), (1, 2)) if a != b]
+    pairs = [(spins[a, 6 * quarters], spins[b]) for a, b, quarters in product(range(3), range(3), (1, 2, 3)) if a != b]
     return np.concatenate([*spins, *(poses.multiply_quaternions(*pair) for pair in pairs)])
 
 

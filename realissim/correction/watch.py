@@ -131,6 +131,10 @@ class Watch:
         doubted = not outlook.appearance.confirmed or outlook.misses > PATIENCE
         # Only where other cameras see the body or the scene declares it, or a hand might be taken for it.
         vouched = any(other.matched > VOUCHES for other in self._outlooks if other is not outlook)
-        if doubted and outlook.misses % 2 and ((vouched and self.verdict.status is Status.TRACKED) or not self.recognised):
+        if (
+            doubted
+            and outlook.misses % 2
+            and ((vouched and self.verdict.status is Status.TRACKED) or not self.recognised)
+        ):
             outlook.trial = guess_appearance(cues)
         return False
