@@ -1,0 +1,26 @@
+import gc
+
+import warp as wp
+from tabletop import Prop, Tabletop, assert_tracked, at, gantry
+
+from realissim.twin.warmup import KERNEL_MODULES
+
+
+def test_every_kernel_that_a_tick_launches_is_prepared():
+    lab = Tabletop(robot=gantry((-0.15, 0, 0.065)), block=Prop(None))
+    lab.poses["block"], lab.depth, lab.mask = at(), True, True
+    assert_tracked(lab.run(8)[-1])
+    # A tick runs only recorded launches, which the twin keeps.
+    launches, seen, ahead = [], set(), [lab.twin]
+    while ahead:
+        item = ahead.pop()
+        if isinstance(item, wp.Launch):
+            launches.append(item)
+        elif id(item) not in seen and (
+            isinstance(item, list | tuple | dict) or type(item).__module__.startswith("realissim.")
+        ):
+            seen.add(id(item))
+            ahead += gc.get_referents(item)
+    launched = {launch.kernel.func.__module__ for launch in launches}
+    assert {name.split(".")[1] for name in launched} == {"physics", "splatting", "correction"}
+    assert launched <= set(KERNEL_MODULES)
