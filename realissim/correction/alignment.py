@@ -16,6 +16,7 @@ from realissim.geometry import poses
 NEAR_REACH = 7  # px
 SETTLED = 1.0  # px of shift under which the cues still hold
 PLATE_GAP = 0.4
+PROMISING = 10  # edges that must roughly agree with a step for it to be followed up
 MIN_OUTLINE = 16  # probes; a body that looks smaller says nothing
 
 
@@ -55,7 +56,8 @@ def _agreements(sightings: Sequence[Sighting], cues: Cues, solution: Solution) -
     errors, probes = np.abs(solution.residuals[:, :OUTLINE]), outline["used"].sum(1)
     matched = (outline["confidence"] > 0.2) & (errors < solution.tolerance[:, None])
     total = np.where(probes < MIN_OUTLINE, np.inf, probes)
-    inner = np.maximum((interior["used"] - interior["hidden"]).sum(1), 8)
+    unhidden = (interior["used"] - interior["hidden"]).sum(1)
+    inner = np.maximum(unhidden, 8)  # what is missing to that counts half, as in a body too thin to have an interior
     chance = np.minimum(outline["by_chance"].sum(1) / total, 0.9)
     # A plate may hold a robot or a hand that lingered, and that now covers the body: while the rest of the
     # outline matches, a gap proves less.
@@ -66,7 +68,7 @@ def _agreements(sightings: Sequence[Sighting], cues: Cues, solution: Solution) -
         (matched.sum(1) / total - chance).clip(0) / (1 - chance),
         (opposed * ~matched).sum(1) / total,
         (probes - outline["hidden"].sum(1)) / total,
-        interior["own"].sum(1) / inner,
+        (interior["own"].sum(1) + (inner - unhidden) / 2) / inner,
         interior["bare"].sum(1) / inner,
         (errors * matched).sum(1) / np.maximum(matched.sum(1), 1) * cues.step,
     )
@@ -80,8 +82,9 @@ def align(comparator: Comparator, prior: Prior, sightings: Sequence[Sighting], p
     cues = comparator.compare(sightings, rendered_at)
     solution = solver.solve(cues, rendered_at, 0 * prior.belief.mean, everyone)
     for _ in range(passes - 1):
-        edges = (cues.table["confidence"][:, :OUTLINE] > 0.2).sum(1)
-        again = np.flatnonzero((solution.shift > SETTLED) & (edges >= 6)).tolist()
+        near = np.abs(solution.residuals[:, :OUTLINE]) < 2 * solution.tolerance[:, None]
+        edges = (near & (cues.table["confidence"][:, :OUTLINE] > 0.2)).sum(1)
+        again = np.flatnonzero((solution.shift > SETTLED) & (edges >= PROMISING)).tolist()
         if not again:
             break
         for i in again:

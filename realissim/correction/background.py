@@ -18,7 +18,7 @@ from realissim.splatting.buffers import Buffer, Launcher
 SAMPLES = 400  # pixels from which gain, noise and camera motion are judged
 MIN_NOISE = 0.008  # of full scale
 MIN_GAIN, DARK = 0.05, 0.15
-FIRST_TRUST = 0.7  # in a plate made of one frame
+FIRST_TRUST = 0.5  # in a plate made of one frame
 GUESS_TRUST = 0.2  # in the parts that are filled in from around them
 BUMP_CHECK_EVERY = 4  # frames; the check is dear, and fires again and again while something large moves
 
@@ -47,6 +47,7 @@ class Background:
         self._samples = np.minimum(centres + np.array([[0], [2], [2 * width]]), height * width - 1)
         rows, columns = np.divmod(self._samples[0], width)
         self._sample_cells = rows // kernels.COVER_CELL * self._covered.shape[1] + columns // kernels.COVER_CELL
+        self._robot_erased = False
         self.blinded = False  # its frames are too dark or too bright to learn from
         self._typical = np.zeros((1, 3))
         self._next_bump_check = 0
@@ -107,22 +108,28 @@ class Background:
         alike = (across < (0.08 * along) ** 2 + 6 * self.noise**2) & (along > 0.4 * length) & (along < 2.5 * length)
         return alike.mean(-1)
 
-    def _draw(self, outlines: Sequence[np.ndarray]) -> np.ndarray:
+    def _draw(self, bodies: Sequence[np.ndarray], links: Sequence[np.ndarray] = ()) -> np.ndarray:
         cells = np.zeros_like(self._covered)
-        for pixels in filter(len, outlines):
-            corners = ((pixels.clip(-1e4, 1e4) + 0.5) / kernels.COVER_CELL).astype(np.int32)
-            cv2.fillConvexPoly(cells, cv2.convexHull(corners), 1)
+        for value, outlines in ((kernels.BY_ROBOT, links), (kernels.BY_BODY, bodies)):
+            for pixels in filter(len, outlines):
+                corners = ((pixels.clip(-1e4, 1e4) + 0.5) / kernels.COVER_CELL).astype(np.int32)
+                cv2.fillConvexPoly(cells, cv2.convexHull(corners), value)
         return cv2.dilate(cells, np.ones((3, 3), np.uint8))
 
-    def cover(self, outlines: Sequence[np.ndarray]) -> None:
+    def cover(self, bodies: Sequence[np.ndarray], links: Sequence[np.ndarray]) -> None:
         """Keeps the convex hull of each set of pixels [N, 2] from being learnt as background."""
-        self._covered = self._draw(outlines)
+        self._covered = self._draw(bodies, links)
+        if len(links) and not self._robot_erased:
+            self._robot_erased = True
+            self._fill(self._draw((), links))
         self.buffers["covered"].write(self._covered.ravel())
 
     def erase(self, outline: np.ndarray) -> None:
         """An object has been found where it may have been taken for background: guess what is behind it."""
-        hole, plate = self._draw([outline]), self._plate
-        cell = kernels.COVER_CELL
+        self._fill(self._draw([outline]))
+
+    def _fill(self, hole: np.ndarray) -> None:
+        plate, cell = self._plate, kernels.COVER_CELL
         coarse = (plate[::cell, ::cell, :3] * 200).clip(0, 255).astype(np.uint8)
         filled = cv2.inpaint(coarse, hole, 2, cv2.INPAINT_TELEA) / 200
         left, top, width, height = (cell * value for value in cv2.boundingRect(hole))

@@ -16,6 +16,11 @@ PLAIN = 0.03  # the spread of colours under which a body has no pattern
 NEAR = 0.03  # m; nearer points are projected as if they were this far
 
 
+def outermost(points: np.ndarray, count: int) -> np.ndarray:
+    """[count, 3]: the farthest point in each of so many directions."""
+    return points[(points @ np.random.default_rng(0).normal(size=(3, count))).argmax(0)]
+
+
 @dataclass(frozen=True, eq=False)
 class Extent:
     center: np.ndarray  # [3] the centre of mass, in the object's frame
@@ -29,8 +34,7 @@ class Extent:
     def of(cls, body: SceneObject) -> Extent:
         means = body.gaussians.means.astype(float)
         points = means if body.surface is None else body.surface.vertices.astype(float)
-        directions = np.random.default_rng(0).normal(size=(3, 80))
-        corners = points[np.unique((points @ directions).argmax(0))]
+        corners = np.unique(outermost(points, 80), axis=0)
         radius = float(np.sqrt(((means - body.center_of_mass) ** 2).sum(1).mean()))
         plain = body.gaussians.colors.std(0).max() < PLAIN
         axes = spin_axes(means - body.center_of_mass, body.inertia) if plain else np.zeros((0, 3))

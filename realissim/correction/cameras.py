@@ -8,7 +8,7 @@ import numpy as np
 
 from realissim.correction.background import Backgrounds
 from realissim.correction.belief import Belief
-from realissim.correction.bodies import Extent
+from realissim.correction.bodies import NEAR, Extent, outermost
 from realissim.correction.comparison import Exposure
 from realissim.correction.history import History
 from realissim.errors import UserError
@@ -37,6 +37,11 @@ class Cameras:
         self._newest: dict[int, tuple[int, Exposure, Frame]] = {}  # with the time at which it arrived
         self._first_pose: dict[int, np.ndarray] = {}
         self._moving = [camera.parent_link is not None for camera in scene.cameras]
+        self._link_corners = {
+            part: outermost(link.gaussians.means, 24)
+            for part, link in enumerate(scene.links, len(scene.bodies) + len(scene.fixtures))
+            if link.gaussians is not None and len(link.gaussians)
+        }
         self._learnt_ns = [-LEARN_EVERY_NS] * len(scene.cameras)
         self._now_ns = self._first_frame_ns = 0
 
@@ -108,6 +113,15 @@ class Cameras:
         X_CO = poses.compose(poses.invert(exposure.X_WC), exposure.X_WP[body] if X_WO is None else X_WO)
         return self._extents[body].pixels(exposure.intrinsics, X_CO)
 
+    def _link_pixels(self, exposure: Exposure) -> list[np.ndarray]:
+        parts = [part for part in exposure.shown if part in self._link_corners]
+        if not parts:
+            return []
+        X_CL = poses.compose(poses.invert(exposure.X_WC), exposure.X_WP[parts])
+        corners = np.array([self._link_corners[part] for part in parts])
+        points = corners @ poses.rotation_matrix(X_CL[:, 3:]).transpose(0, 2, 1) + X_CL[:, None, :3]
+        return list(exposure.intrinsics.project(points[points[..., 2].min(1) > NEAR]))
+
     def learn_surroundings(self, exposures: Sequence[Exposure]) -> None:
         """After the bodies have been aligned in these exposures. Fast cameras skip frames: backgrounds are slow."""
         due = [e for e in exposures if not 0 <= e.time_ns - self._learnt_ns[e.camera] < LEARN_EVERY_NS]
@@ -121,7 +135,8 @@ class Cameras:
         """Learns the surroundings' colours, leaving out the bodies shown and a `proposed` body at its X_WO."""
         for exposure in exposures:
             outlines = [self.pixels(exposure, body) for body in exposure.shown if body < len(self._extents)]
-            self.backgrounds[exposure.camera].cover(outlines + ([self.pixels(exposure, *proposed)] if proposed else []))
+            outlines += [self.pixels(exposure, *proposed)] if proposed else []
+            self.backgrounds[exposure.camera].cover(outlines, self._link_pixels(exposure) if exposure.fixed else [])
         self.backgrounds.learn_colors([exposure.camera for exposure in exposures], anew=proposed is not None)
 
     def distinct_colors(self, camera: int) -> np.ndarray:

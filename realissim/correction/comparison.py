@@ -71,6 +71,7 @@ def _window(intrinsics: Intrinsics, pixels: np.ndarray) -> tuple[Intrinsics, np.
 class Comparator:
     def __init__(self, renderer: Renderer, backgrounds: Backgrounds, extents: Sequence[Extent], device: str) -> None:
         self._renderer, self._backgrounds, self.extents = renderer, backgrounds, extents
+        self.work = 0  # sightings compared so far: a measure of time that needs no clock
         self._sightings = Buffer(probe_kernels.Sighting, device)
         self._probes, self._cues = Buffer(probe_kernels.Probe, device), Buffer(cue_kernels.Cue, device)
         shared = (self._sightings, renderer.viewports, renderer.pixels, self._probes)
@@ -98,6 +99,7 @@ class Comparator:
             search = (sighting.use_plate and exposure.fixed, camouflaged, min(sighting.reach, cue_kernels.MAX_REACH))
             table[i] = (exposure.camera, origin, step, pivots[i], look.response, look.tolerance, *search)
             focals[i] = window.fx
+        self.work += count + int(table["camouflaged"].sum())
         self._sightings.upload(count)
         self._probes.reserve(count * probe_kernels.PROBES)
         self._cues.reserve(count * probe_kernels.PROBES)

@@ -24,6 +24,7 @@ LOOKALIKE = 0.15  # the distance in RGB under which two things cannot be told ap
 DEPTH_UNIT = 0.004  # m of depth error that weigh like one pixel
 DEPTH_GAP = 0.03  # m by which a measured depth must differ to be another surface
 
+strip = wp.types.matrix((2 * STEP_REACH + 4, 3), wp.float32)
 line = wp.types.vector(2 * MAX_REACH + 11, wp.float32)
 
 
@@ -113,12 +114,17 @@ def strongest_step(
     best = wp.vec2()
     aside = 2.0 * wp.vec2(-stride[1], stride[0])
     tolerance = sighting.tolerance[1] * wp.length(color)
-    for shift in range(-wp.min(sighting.reach, STEP_REACH), wp.min(outwards, STEP_REACH) + 1):
-        at = start + stride * float(shift)
-        inner_left = color_between(picture, at - stride * 1.5 + aside)
-        outer_left = color_between(picture, at + stride * 1.5 + aside)
-        inner_right = color_between(picture, at - stride * 1.5 - aside)
-        outer_right = color_between(picture, at + stride * 1.5 - aside)
+    left = strip()
+    right = strip()
+    for i in range(2 * STEP_REACH + 4):
+        at = start + stride * (float(i - STEP_REACH) - 1.5)
+        left[i] = color_between(picture, at + aside)
+        right[i] = color_between(picture, at - aside)
+    for shift in range(-STEP_REACH, wp.min(outwards, STEP_REACH) + 1):
+        inner_left = left[shift + STEP_REACH]
+        outer_left = left[shift + STEP_REACH + 3]
+        inner_right = right[shift + STEP_REACH]
+        outer_right = right[shift + STEP_REACH + 3]
         # An edge goes on to either side; a speck or a hole does not.
         height = wp.max(wp.dot(inner_left - outer_left, inner_right - outer_right), 0.0)
         inner = 0.5 * (inner_left + inner_right)
@@ -159,7 +165,9 @@ def outline_cue(picture: Picture, sighting: Sighting, probe: Probe, color: wp.ve
     inset = int(probe.inset)
     for shift in range(-sighting.reach, sighting.reach + 1):
         edge = middle + shift
-        body = (inside[edge - 1] + inside[edge - wp.min(inset, 2)] + inside[edge - inset]) / 3.0
+        # The deeper pixels count most: one pixel of the right colour may be the fringe of something else.
+        deep = wp.vec2(inside[edge - wp.min(inset, 2)], inside[edge - inset])
+        body = (inside[edge - 1] + deep[0] + deep[1] + 3.0 * wp.min(deep)) / 6.0
         score = body * (outside[edge + 1] + outside[edge + 2] + outside[edge + 3]) / 3.0
         ranked = score / (1.0 + float(shift * shift) / float(sighting.reach * sighting.reach))
         if ranked > best:

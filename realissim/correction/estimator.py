@@ -54,7 +54,7 @@ class Estimator:
             quarry = Quarry(body, extent, resting_orientations(body))
             proposer = Proposer(quarry, self.cameras, device)
             searches.append(Search(index, proposer, comparator, self.cameras, self.watches))
-        self._finder = Finder(searches, self.watches)
+        self._finder = Finder(searches, self.watches, comparator)
         self._tracker = Tracker(comparator, self.cameras, self.watches)
         self._carrying = Carrying(self.cameras.belief.metric)
         self._last_poses: np.ndarray | None = None  # [B, 7] after the last correction
@@ -97,19 +97,18 @@ class Estimator:
             self._expected[find.body], support[find.body], carried[find.body] = find.X_WO, find.support, 0
             self.cameras.place(find.body, find.X_WO)
 
-        statuses = [watch.verdict.status for watch in self.watches]
         elapsed, self._now_ns = max(now_ns - (self._now_ns or now_ns), 0) / 1e9, now_ns  # more than `dt` over a gap
-        unseen = np.array([status is not Status.TRACKED or elapsed > 2 * dt for status in statuses])
+        unseen = np.array([watch.verdict.status is not Status.TRACKED or elapsed > 2 * dt for watch in self.watches])
         belief.covariance = belief.widened(
             unseen * min(UNSEEN_DRIFT * np.sqrt(elapsed), UNKNOWN_POSE), min(elapsed, 60)
         )
         seen, step = np.zeros(count, bool), np.zeros((count, 6))
-        if correct and exposures and any(status is not Status.LOCATING for status in statuses):
-            seen, step = self._tracker.track(now_ns, exposures, support, carried)
-        else:
-            for watch in self.watches:
-                watch.verdict.wait(now_ns)
+        bodies = [b for b, watch in enumerate(self.watches) if correct and exposures and watch.verdict.is_due(now_ns)]
+        if bodies:
+            seen, step = self._tracker.track(now_ns, exposures, bodies, support, carried)
         for body, watch in enumerate(self.watches):
+            if body not in bodies:
+                watch.verdict.wait(now_ns)
             if watch.verdict.status is Status.LOST:
                 belief.forget_body(body)
         self.cameras.learn_surroundings(exposures)

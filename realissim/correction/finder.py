@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from realissim.correction.comparison import Comparator
 from realissim.correction.search import Find, Search, Slices
 from realissim.correction.watch import Watch
 from realissim.scene.state import Status
 
 UNSEEN_NS = 100_000_000  # of not being tracked, after which a body is searched for
-SLICES, FIRST_SLICES = 2, 6  # per tick; and at the start, when no pose is published that it could delay
+# In units of `Comparator.work`. No further slice begins once so much is done: in a tick, and in the first ticks.
+BUDGET, FIRST_BUDGET = 8, 40
+LEAST_WORK = 5  # of a slice
 FIRST_TICKS = 30
 EAGER_SWEEPS = 3  # after so many in vain, a search makes do with one slice per tick
 FIRST_PAUSE_NS, LONGEST_PAUSE_NS = 500_000_000, 16_000_000_000  # between second opinions on a poor fit
@@ -26,7 +29,8 @@ class _Errand:
 
 
 class Finder:
-    def __init__(self, searches: Sequence[Search], watches: Sequence[Watch]) -> None:
+    def __init__(self, searches: Sequence[Search], watches: Sequence[Watch], comparator: Comparator) -> None:
+        self._comparator = comparator
         self._errands, self._watches = [_Errand(search) for search in searches], watches
         self._ticks = self._turn = 0
 
@@ -50,13 +54,13 @@ class Finder:
         self._ticks += 1
         eager = any(self._errands[b].failures < EAGER_SWEEPS and not self._errands[b].incumbent for b in due)
         starting = self._ticks <= FIRST_TICKS and any(w.verdict.status is Status.LOCATING for w in self._watches)
-        for _ in range(FIRST_SLICES if starting else SLICES if eager else 1):
-            if not due:
-                break
+        budget = FIRST_BUDGET if starting else BUDGET if eager else 1
+        while due and budget > 0:
             self._turn += 1
             body = due[self._turn % len(due)]
             errand = self._errands[body]
             errand.slices = errand.slices or errand.search.sweep(errand.failures, errand.incumbent)
+            work = self._comparator.work
             try:
                 next(errand.slices)
             except StopIteration as end:
@@ -68,4 +72,5 @@ class Finder:
                 errand.slices, errand.failures = None, errand.failures + 1
                 if errand.incumbent:
                     due.remove(body)
+            budget -= max(self._comparator.work - work, LEAST_WORK)
         return None

@@ -10,6 +10,7 @@ wp.set_module_options({"enable_backward": False, "fast_math": True})
 BINS = 32  # per channel of the histogram of the surroundings
 BIN_RANGE = 1.25  # the brightest colour that it tells apart
 COVER_CELL = 4  # px per cell of the mask that keeps objects out of the background
+BY_ROBOT, BY_BODY = 1, 2  # its values; a robot's colours still count as surroundings
 STRIPES = 8  # one row in so many of the plate is updated per frame
 
 
@@ -135,9 +136,9 @@ def classify(picture: Picture, index: int, expected: wp.vec3, tolerance: wp.vec2
 
 
 @wp.func
-def is_covered(picture: Picture, x: int, y: int) -> bool:
+def cover_at(picture: Picture, x: int, y: int) -> int:
     columns = (picture.width + COVER_CELL - 1) // COVER_CELL
-    return picture.covered[(y // COVER_CELL) * columns + x // COVER_CELL] != wp.uint8(0)
+    return int(picture.covered[(y // COVER_CELL) * columns + x // COVER_CELL])
 
 
 @wp.kernel
@@ -149,7 +150,7 @@ def update_plates(cameras: wp.array[int], pictures: wp.array[Picture]) -> None:
     if y >= picture.height:
         return
     for x in range(picture.width):
-        if is_covered(picture, x, y):
+        if cover_at(picture, x, y) != 0:
             continue
         index = y * picture.width + x
         color = color_at(picture, index)
@@ -187,7 +188,7 @@ def update_histograms(cameras: wp.array[int], pictures: wp.array[Picture]) -> No
         pixel = wp.randi(state, 0, picture.width * picture.height)
         x = pixel % picture.width
         y = pixel // picture.width
-        if is_covered(picture, x, y):
+        if cover_at(picture, x, y) == BY_BODY:
             continue
         # Jitter spreads a colour over its neighbouring bins.
         chance = wp.randf(state)

@@ -26,7 +26,8 @@ SAME_POSE = 0.25  # of the body's radius
 MOST_OVERLAP = 0.25  # of the volume
 CLOSE_SECOND = 0.06  # in `Proposal.score`
 # In `verdict.quality`, which is 1.5 at best:
-ACCEPTABLE = 0.5
+# The less there is against the present pose, the better another must be.
+ACCEPTABLE = {Status.LOCATING: 0.6, Status.LOST: 0.6, Status.PREDICTED: 0.8, Status.TRACKED: 1.0}
 FIRST_BARS = (0.85, 0.85, 0.7, 0.7)  # for the first sweeps, while a better match may yet turn up
 TUMBLE = 0.1  # the handicap of a pose on another side than before
 BEYOND_DOUBT = 1.35  # no other pose is tried
@@ -63,14 +64,14 @@ class Search:
 
     def sweep(self, attempt: int, incumbent: bool) -> Slices:
         """One pass over all pictures. With `incumbent`, only a clearly better pose than the present one counts."""
-        looks, bar, best = self._looks(attempt), ACCEPTABLE, None
+        looks, bar, best = self._looks(attempt), ACCEPTABLE[self._watches[self._body].verdict.status], None
         extent = self._comparator.extents[self._body]
         if incumbent:
             present = yield from self._verify(self._cameras.fresh()[0].X_WP[self._body], False, looks)
             bar = max(present.quality + MARGIN, bar)
         elif attempt < len(FIRST_BARS) and (self._missing() > 1 or not self._watches[self._body].recognised):
             # A fair match might be another missing body, or a thing that merely has the colour.
-            bar = FIRST_BARS[attempt]
+            bar = max(FIRST_BARS[attempt], bar)
         exposures, previous = self._cameras.fresh(), self._watches[self._body].orientation
         taken = [[self._cameras.pixels(exposure, body) for body in self._rivals()] for exposure in exposures]
         # Cameras that disagree, or a hand in front of one, blur what each would show clearly alone.

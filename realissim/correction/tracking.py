@@ -45,11 +45,10 @@ class Tracker:
         self._dissent = np.zeros(len(cameras.belief.bumped), int)
 
     def track(
-        self, now_ns: int, exposures: Sequence[Exposure], support: np.ndarray, carried: np.ndarray
+        self, now_ns: int, exposures: Sequence[Exposure], bodies: list[int], support: np.ndarray, carried: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Which bodies were seen [B], and their displacements [B, 6] from where the exposures have them."""
+        """Which of `bodies` were seen [B], and their displacements [B, 6] from where the exposures have them."""
         belief, count = self._cameras.belief, len(self._watches)
-        bodies = [b for b, watch in enumerate(self._watches) if watch.verdict.status is not Status.LOCATING]
         centers = np.array([self._comparator.extents[body].center for body in bodies])
         center_W = poses.transform_points(exposures[0].X_WP[bodies], centers).mean(0)
         belief.loosen_world(center_W, self._cameras.poses(), self._cameras.ground[:3])
@@ -109,7 +108,7 @@ class Tracker:
                 for i, sighting in enumerate(alignment.sightings)
                 if sighting.exposure.camera == camera and self._watches[sighting.body].verdict.status is Status.TRACKED
             ]
-            dissents = not used[own].any() and any(verdict.contradicts(alignment.agreements[i]) for i in own)
+            dissents = not used[own].any() and any(verdict.misplaces(alignment.agreements[i]) for i in own)
             self._dissent[camera] = self._dissent[camera] + 1 if dissents else 0
             if not dissents or self._dissent[camera] % DISSENT:
                 continue

@@ -9,6 +9,7 @@ from realissim.scene.state import Status
 
 # What a frame showed counts until its camera's next is overdue, within these bounds.
 LEAST_FRESH_NS, MOST_FRESH_NS = 150_000_000, 450_000_000
+LOST_PERIOD_NS = 90_000_000
 LONG_UNSEEN_NS = 400_000_000
 # The share of the outline that the best camera must match:
 TO_KEEP, TO_RESUME, TO_FIND = 0.15, 0.3, 0.5
@@ -19,11 +20,18 @@ USEFUL = 0.08  # from this share on, a camera helps once another has confirmed t
 
 
 def supports(agreement: Agreement) -> bool:
+    if agreement.own < 0.2 * agreement.matched:  # edges with nothing behind them are the coloured fringes of others
+        return False
     return agreement.matched >= USEFUL and agreement.opposed < 0.5 * agreement.matched and agreement.bare < 0.5
 
 
 def contradicts(agreement: Agreement) -> bool:
     return agreement.opposed > max(0.2, 0.7 * agreement.matched) or (agreement.bare > 0.6 and agreement.exposed > 0.3)
+
+
+def misplaces(agreement: Agreement) -> bool:
+    """Whether the camera shows the body, or at least its place, in the open and yet not where it should be."""
+    return contradicts(agreement) or (agreement.opposed > 0.1 and agreement.own > 0.4)
 
 
 def quality(agreements: Collection[Agreement]) -> float:
@@ -71,6 +79,12 @@ class Verdict:
     @property
     def fits_poorly(self) -> bool:
         return self.status is Status.TRACKED and self._opposed > POOR_FIT
+
+    def is_due(self, now_ns: int) -> bool:
+        """Whether to compare its pose with this tick's frames. A lost body leaves most of the time to the search."""
+        if self.status is Status.LOST:
+            return all(not 0 <= now_ns - since_ns < LOST_PERIOD_NS for since_ns, _, _ in self._latest.values())
+        return self.status is not Status.LOCATING
 
     def unseen_ns(self, now_ns: int) -> float:
         return float("inf") if self._tracked_ns is None else now_ns - self._tracked_ns
