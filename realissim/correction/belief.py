@@ -95,8 +95,8 @@ class Belief:
         Only perspective tells that apart from no motion at all, and a small error in a body's shape would, frame
         after frame, add up to certainty about it.
         """
-        variances = self.covariance.diagonal()[self.metric.size :].reshape(-1, 3).sum(1)
-        if variances.min() > UNKNOWN_CAMERA_ERROR[0] ** 2 / 2:
+        variances = self.covariance.diagonal()[self.metric.size :].reshape(-1, 3)[list(X_WC), :2]
+        if variances.min() > UNKNOWN_CAMERA_ERROR[0] ** 2:
             return
         modes, flat = np.zeros((len(self.mean), 4)), np.eye(3) - np.outer(up, up)
         per_body = modes[: self.metric.size].reshape(-1, 6, 4)

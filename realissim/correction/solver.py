@@ -33,6 +33,7 @@ class Prior:
     carried: np.ndarray  # [B, 6] by which the expected poses already differ from those of physics
     may_lift: np.ndarray  # [B] bool: the cameras may take it off its support
     lifted: np.ndarray  # [B] bool: they did so in the last tick
+    freedom: np.ndarray | float = 1.0  # [B] the share of ANY_MOTION that is expected of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,7 @@ class Solver:
         self._dilation = np.array([sighting.appearance.dilation for sighting in sightings])
         self._dilation_prior = 1 / np.array([sighting.appearance.dilation_variance for sighting in sightings])
         self._tolerance = np.array([sighting.appearance.edge_tolerance for sighting in sightings])
-        self._loose = np.linalg.inv(belief.widened(np.full(self._count, ANY_MOTION)))
+        self._loose = np.linalg.inv(belief.widened(ANY_MOTION * np.asarray(prior.freedom) * np.ones(self._count)))
 
     def _expectation(self, information: np.ndarray, lifted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The normal equations of the belief, held with this information, and of the supports."""

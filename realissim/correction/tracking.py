@@ -22,6 +22,7 @@ PASSES = 4
 DETERMINED = 0.004  # m: the frames must fix a tracked body's position this well in every direction
 ON_SUPPORT = 0.001  # m: how well a support fixes it
 BY_SIZE = 0.025  # of its distance: how well a body's apparent size tells it
+WELL_SEEN = 0.8  # `Verdict.coverage`
 DISSENT = 6  # frames in a row in which a camera contradicts the others, after which it may have been bumped
 LEAST_BUMP = np.radians(0.3)
 
@@ -89,7 +90,10 @@ class Tracker:
             sightings = [self._watches[body].sighting(exposure, body) for body in bodies for exposure in exposures]
             for sighting in sightings:
                 sighting.reach = MAX_REACH if sighting.body in far else sighting.reach
-            return align(self._comparator, prior, sightings, PASSES)
+            # A body that is barely seen could swing far around the little that shows, so it is held nearer.
+            freedom = np.clip((np.array([watch.verdict.coverage for watch in self._watches]) / WELL_SEEN) ** 2, 0.05, 1)
+            freedom[[body for body in bodies if body in far or not self._watches[body].verdict.judged]] = 1
+            return align(self._comparator, replace(prior, freedom=freedom), sightings, PASSES)
 
         near = attempt(set())
         slipped = {body for body in bodies if self._watches[body].has_slipped(near.of(body))}

@@ -63,6 +63,7 @@ class Verdict:
     def __init__(self, status: Status) -> None:
         self.status = status
         self.residual = self.visible = 0.0
+        self.coverage = 0.0  # the matched shares of all cameras together
         self._latest: dict[int, tuple[int, int, Agreement]] = {}  # by camera: from when, and until when
         self._tracked_ns: int | None = None
         self._opposed = 0.0
@@ -112,6 +113,7 @@ class Verdict:
             self._opposed += 0.2 * (sum(a.opposed for a in fresh) / len(fresh) - self._opposed)
         seeing = [agreement for agreement in fresh if agreement.matched > 0]
         self.visible = max((agreement.matched for agreement in seeing), default=0.0)
+        self.coverage = sum(agreement.matched for agreement in seeing)
         self.residual = sum(a.residual * a.matched for a in seeing) / (sum(a.matched for a in seeing) or 1.0)
         return confirmed
 
