@@ -104,7 +104,9 @@ class Search:
             return find
         yield
         twin = yield from self._verify(X_WO, ground is not None, find.looks, find.guesses)
-        return twin if twin.confirmed and twin.quality > find.quality - MARGIN else find
+        # If the body was recognised only in other colours than its own, they cannot speak against the twin.
+        plain = any(not look.response[:, 0].any() for look in find.looks.values())
+        return twin if twin.quality > find.quality - (2 * MARGIN if plain else MARGIN) else find
 
     def _missing(self) -> int:
         return sum(watch.verdict.status is not Status.TRACKED for watch in self._watches)

@@ -244,6 +244,7 @@ class CameraInput:
             return health.never_heard(stream.topic, stream.key)
         if health.is_silent(stream.clock, now_ns):  # one depth image, sent for scanning, is no fault
             return health.gone_silent(stream.topic, stream.clock, now_ns) if stream.clock.count > 1 else ""
-        if now_ns - self._paired_ns.get(role, self._first_ns) > _PATIENCE and self._state(now_ns)[0] == health.OK:
+        unpaired_ns = now_ns - self._paired_ns.get(role, self._first_ns)
+        if unpaired_ns > _PATIENCE + 2 * stream.clock.period_ns and self._state(now_ns)[0] == health.OK:
             return f"The {role} on {stream.topic} is not used: it needs its colour image's stamp, within 0.1 s of it."
         return ""
