@@ -20,7 +20,9 @@ MIN_NOISE = 0.008  # of full scale
 MIN_GAIN, DARK = 0.05, 0.15
 FIRST_TRUST = 0.5  # in a plate made of one frame
 GUESS_TRUST = 0.2  # in the parts that are filled in from around them
-BUMP_CHECK_EVERY = 4  # frames; the check is dear, and fires again and again while something large moves
+_ANY = np.ones(3, bool)  # a product with it is a fast `any` over the channels
+NOISE_EVERY = 3  # frames
+BUMP_PAUSE = 4  # frames after a close look for a bump, which is dear, and called for while anything large moves
 
 
 class Background:
@@ -48,9 +50,9 @@ class Background:
         rows, columns = np.divmod(self._samples[0], width)
         self._sample_cells = rows // kernels.COVER_CELL * self._covered.shape[1] + columns // kernels.COVER_CELL
         self._robot_erased = False
+        self._next_bump_check = 0
         self.blinded = False  # its frames are too dark or too bright to learn from
         self._typical = np.zeros((1, 3))
-        self._next_bump_check = 0
 
     @property
     def _plate(self) -> np.ndarray:
@@ -80,7 +82,7 @@ class Background:
             return None
         known, turn = self._plate.reshape(-1, 4).take(samples, axis=0)[..., :3], None
         if checks and bump.edges_have_moved(known, seen, self.gain):
-            self._next_bump_check = self.frames + BUMP_CHECK_EVERY
+            self._next_bump_check = self.frames + BUMP_PAUSE
             turn = bump.measure_turn(self.picture(), frame.rgb, self.intrinsics)
             if turn is not None:
                 self._store(bump.turned(self._plate, turn, self.intrinsics))
@@ -90,15 +92,18 @@ class Background:
         return turn
 
     def _measure_response(self, seen: np.ndarray, known: np.ndarray) -> None:
-        usable = (known.min(1) > 0.04) & (known.max(1) < 0.97) & (seen.max(1) < 0.99)
-        self.blinded = bool((seen.max(1) >= 0.99).sum() > 0.9 * len(seen))
-        if usable.sum() < 20:
+        clipped = (seen >= 0.99) @ _ANY
+        usable = ~(clipped | ((known <= 0.04) | (known >= 0.97)) @ _ANY)
+        self.blinded = np.count_nonzero(clipped) > 0.9 * len(seen)
+        if (count := np.count_nonzero(usable)) < 20:
             return
-        seen, known, middle = seen[usable], known[usable], usable.sum() // 2
+        seen, known, middle = seen[usable], known[usable], count // 2
         self.gain = np.maximum(np.partition(seen / known, middle, axis=0)[middle], MIN_GAIN)
         self.blinded = bool(self.gain.max() < DARK)
+        if self.frames % NOISE_EVERY:
+            return
         spread = 1.5 * np.partition(np.abs(seen - self.gain * known).ravel(), 3 * middle)[3 * middle]
-        self.noise += 0.2 * (min(max(spread, MIN_NOISE), 0.05) - self.noise)
+        self.noise += 0.4 * (min(max(spread, MIN_NOISE), 0.05) - self.noise)
 
     def share_of(self, colors: np.ndarray) -> np.ndarray:
         """How much of the newest frame could be a surface of each colour [..., 3], in more or less light."""

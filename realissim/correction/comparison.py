@@ -18,7 +18,7 @@ from realissim.splatting.renderer import Renderer, View
 
 MARGIN = 7  # px around a body in its window
 CAMOUFLAGE = 0.25  # the share of a picture with a body's hue at which hue no longer sets the body apart
-MAX_WINDOW = 140  # px; a body that looks larger is rendered at a lower resolution, so cost does not grow with the image
+MAX_WINDOW = 100  # px; a body that looks larger is rendered at a lower resolution, so cost does not grow with the image
 
 
 @dataclass(eq=False)
