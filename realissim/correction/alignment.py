@@ -15,7 +15,7 @@ from realissim.geometry import poses
 
 NEAR_REACH = 7  # px
 SETTLED = 1.0  # px of shift under which the cues still hold
-PLATE_GAP = 0.4
+PLATE_GAP = 0.4  # what bare plate within a matching outline counts against it
 PROMISING = 10  # edges that must roughly agree with a step for it to be followed up
 MIN_OUTLINE = 16  # probes; a body that looks smaller says nothing
 

@@ -70,7 +70,7 @@ class Background:
         self.buffers["rgb"].write(frame.rgb.reshape(-1, 3))
         for name in ("depth", "mask", "valid"):
             if (image := getattr(frame, name)) is not None:
-                self.buffers[name].write(image.ravel())
+                self.buffers[name].write(np.nan_to_num(image.ravel(), posinf=0) if name == "depth" else image.ravel())
         self.frames += 1
         checks = self.frames >= self._next_bump_check
         samples = self._samples if checks else self._samples[:1]
@@ -94,7 +94,7 @@ class Background:
     def _measure_response(self, seen: np.ndarray, known: np.ndarray) -> None:
         clipped = (seen >= 0.99) @ _ANY
         usable = ~(clipped | ((known <= 0.04) | (known >= 0.97)) @ _ANY)
-        self.blinded = np.count_nonzero(clipped) > 0.9 * len(seen)
+        self.blinded = bool(np.count_nonzero(clipped) > 0.9 * len(seen))
         if (count := np.count_nonzero(usable)) < 20:
             return
         seen, known, middle = seen[usable], known[usable], count // 2
@@ -150,23 +150,23 @@ class Backgrounds:
 
     def __init__(self, cameras: int, device: str) -> None:
         self._device = device
-        self.of: list[Background | None] = [None] * cameras
+        self._by_camera: list[Background | None] = [None] * cameras
         self.pictures = Buffer(kernels.Picture, device, cameras)
         self._listed = Buffer(wp.int32, device)
         self._update_plates = Launcher(kernels.update_plates, self._listed, self.pictures)
         self._update_histograms = Launcher(kernels.update_histograms, self._listed, self.pictures)
 
     def __getitem__(self, camera: int) -> Background:
-        background = self.of[camera]
+        background = self._by_camera[camera]
         assert background is not None, "the camera has shown no frame"
         return background
 
     def show(self, camera: int, frame: Frame, moving: bool) -> np.ndarray | None:
         """As `Background.show`."""
-        table, background = self.pictures.reserve(len(self.of)), self.of[camera]
+        table, background = self.pictures.reserve(len(self._by_camera)), self._by_camera[camera]
         if background is None or background.intrinsics != frame.intrinsics:
             gain = np.ones(3) if background is None else background.gain  # appearances were learnt in its units
-            background = self.of[camera] = Background(frame.intrinsics, gain, self._device)
+            background = self._by_camera[camera] = Background(frame.intrinsics, gain, self._device)
             picture: Any = kernels.Picture()
             for name, buffer in background.buffers.items():
                 setattr(picture, name, buffer.array)
@@ -177,23 +177,23 @@ class Backgrounds:
         row["inverse_gain"], row["noise"] = 1 / (255 * background.gain), background.noise / background.gain.mean()
         row["has_depth"], row["has_mask"] = frame.depth is not None, frame.mask is not None
         row["has_valid"], row["monochrome"] = frame.valid is not None, frame.monochrome
-        self.pictures.upload(len(self.of))
+        self.pictures.upload(len(self._by_camera))
         return turn
 
     def learn_colors(self, cameras: Sequence[int], anew: bool = False) -> None:
         """From the frames last shown, outside what is covered. Cameras take turns, unless all start `anew`."""
-        shares = self.pictures.reserve(len(self.of))["histogram_share"]
+        shares = self.pictures.reserve(len(self._by_camera))["histogram_share"]
         for camera in cameras:
             count = self[camera].lessons = self[camera].lessons + 1
             shares[camera] = 1.0 if anew else 1 / count if count <= 4 else 0.3 * (count % 6 == camera % 6)
-        self.pictures.upload(len(self.of))
+        self.pictures.upload(len(self._by_camera))
         self._listed.write(np.array(cameras, np.int32))
         self._update_histograms(len(cameras))
 
     def learn_plates(self, cameras: Sequence[int]) -> None:
-        stripes = self.pictures.reserve(len(self.of))["stripe"]
+        stripes = self.pictures.reserve(len(self._by_camera))["stripe"]
         stripes[list(cameras)] = (stripes[list(cameras)] + 3) % kernels.STRIPES
-        self.pictures.upload(len(self.of))
+        self.pictures.upload(len(self._by_camera))
         self._listed.write(np.array(cameras, np.int32))
         tallest = max((self[camera].intrinsics.height for camera in cameras), default=0)
         self._update_plates((len(cameras), -(-tallest // kernels.STRIPES)))

@@ -18,9 +18,10 @@ from realissim.scene.observation import Frame
 from realissim.scene.state import CameraSnapshot
 
 FRESH_NS = 300_000_000  # for so long after it arrives, a frame serves a search
-GATHER_NS = 120_000_000
-LEARN_EVERY_NS = 45_000_000
+GATHER_NS = 120_000_000  # for which the first search waits for the other cameras
+LEARN_EVERY_NS = 45_000_000  # at most: backgrounds and appearances change slowly
 MAX_AGE_NS = 500_000_000  # beyond the camera's latency; an older frame is not used
+LEAST_SIZE = 16  # px; a smaller picture shows nothing
 MOVED = 1e-3  # m or rad that a pose from TF must change for its camera to count as moving
 
 
@@ -45,7 +46,7 @@ class Cameras:
         self._learnt_ns = [-LEARN_EVERY_NS] * len(scene.cameras)
         self._now_ns = self._first_frame_ns = 0
 
-    def given_pose(self, frame: Frame, X_WP: np.ndarray, shown: Sequence[int]) -> np.ndarray | None:
+    def _given_pose(self, frame: Frame, X_WP: np.ndarray, shown: Sequence[int]) -> np.ndarray | None:
         """`X_WC` by the scene or TF; None while the camera rides on a robot whose joints are unknown."""
         if frame.camera not in self._index:
             raise UserError(f"A frame is from the camera '{frame.camera}'; the scene has: {', '.join(self._index)}.")
@@ -66,12 +67,12 @@ class Cameras:
             self._first_frame_ns = now_ns
         for frame in {frame.camera: frame for frame in frames}.values():
             X_WP = self.history.at(frame.time_ns)
-            given = self.given_pose(frame, X_WP, shown)
+            given = self._given_pose(frame, X_WP, shown)
             if given is None or not self.history.covers(frame.time_ns):
                 continue
             camera = self._index[frame.camera]
             repeated = camera in self._newest and self._newest[camera][2].time_ns == frame.time_ns
-            if repeated or frame.time_ns > now_ns + MAX_AGE_NS:
+            if repeated or frame.time_ns > now_ns + MAX_AGE_NS or min(frame.rgb.shape[:2]) < LEAST_SIZE:
                 continue
             if given is frame.X_WC and not self._moving[camera]:
                 first = self._first_pose.setdefault(camera, given)
@@ -143,7 +144,8 @@ class Cameras:
         """[N, 3] sampled from its newest frame, so that a small object has as many samples as the table."""
         colors = self._newest[camera][2].rgb[::4, ::4].reshape(-1, 3)
         _, first, counts = np.unique((colors // 16) @ [256, 16, 1], return_index=True, return_counts=True)
-        return colors[first.repeat(np.minimum(counts // 4, 5))] / (255 * self.backgrounds[camera].gain)
+        chosen = first.repeat(np.minimum(counts // 4, 5)) if counts.max() >= 4 else first
+        return colors[chosen] / (255 * self.backgrounds[camera].gain)
 
     def reports(self) -> dict[str, CameraSnapshot]:
         return {

@@ -1,7 +1,7 @@
 """The cues. Each compares the rendering with the frame at one probe and says how far it should move there.
 
 The colour error is minimised by a search along the probe's direction, as on the correspondence lines of Stoiber et
-al. (2022), and not by following its gradient, which reaches only a pixel or two.
+al. (arXiv 2110.12715), and not by following its gradient, which reaches only a pixel or two.
 """
 
 import warp as wp

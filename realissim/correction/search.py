@@ -25,8 +25,7 @@ PICTURE_COLORS = 12
 SAME_POSE = 0.25  # of the body's radius
 MOST_OVERLAP = 0.25  # of the volume
 CLOSE_SECOND = 0.06  # in `Proposal.score`
-# In `verdict.quality`, which is 1.5 at best:
-# The less there is against the present pose, the better another must be.
+# The rest is in `verdict.quality`. The less there is against the present pose, the better another must be.
 ACCEPTABLE = {Status.LOCATING: 0.6, Status.LOST: 0.6, Status.PREDICTED: 0.8, Status.TRACKED: 1.0}
 FIRST_BARS = (0.85, 0.85, 0.7, 0.7)  # for the first sweeps, while a better match may yet turn up
 TUMBLE = 0.1  # the handicap of a pose on another side than before

@@ -9,8 +9,8 @@ from realissim.scene.state import Status
 
 # What a frame showed counts until its camera's next is overdue, within these bounds.
 LEAST_FRESH_NS, MOST_FRESH_NS = 150_000_000, 450_000_000
-LOST_PERIOD_NS = 90_000_000
-LONG_UNSEEN_NS = 400_000_000
+LOST_PERIOD_NS = 90_000_000  # between looks at the place where a body was lost
+LONG_UNSEEN_NS = 400_000_000  # after which tracking is resumed and no longer kept
 # The share of the outline that the best camera must match:
 TO_KEEP, TO_RESUME, TO_FIND = 0.15, 0.3, 0.5
 POOR_FIT = 0.06  # the share of the outline opposed, as a mean over cameras and several frames

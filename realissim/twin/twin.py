@@ -46,6 +46,8 @@ class Twin:
 
     def step(self, observation: Observation) -> Snapshot:
         """Advances to the observation's time and corrects the result from its frames."""
+        for frame in observation.frames:
+            frame.check()
         elapsed = 0.0 if self._time_ns is None else (observation.time_ns - self._time_ns) / 1e9
         restarted = observation.restarted or elapsed < 0
         self._time_ns, self._dt = observation.time_ns, 0.0 if restarted else min(elapsed, MAX_STEP)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tabletop import Prop, Tabletop, assert_tracked, at, gantry, settled, statuses
+from tabletop import LENS, Prop, Tabletop, assert_tracked, at, gantry, settled, statuses
 
 from realissim.errors import UserError
 from realissim.scene.observation import Observation
@@ -84,3 +84,33 @@ def test_a_frame_from_an_unknown_camera_is_refused():
     lab = Tabletop()
     with pytest.raises(UserError, match="has: front, left"):
         lab.step([replace(lab.frame("front"), camera="top")])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"rgb": np.zeros((90, 160, 3), np.uint8)}, r"rgb .* \(90, 160, 3\)\. .* \(180, 320, 3\)"),
+        ({"rgb": np.zeros((180, 320, 3))}, "float64"),
+        ({"depth": np.zeros((180, 320), np.uint16)}, "depth .* float32"),
+        ({"intrinsics": replace(LENS, fx=float("nan"))}, "impossible intrinsics"),
+        ({"X_WC": np.full(7, np.nan)}, "seven finite numbers"),
+    ],
+)
+def test_a_malformed_frame_is_refused_and_tracking_goes_on(change, message):
+    lab = settled()
+    with pytest.raises(UserError, match=message):
+        lab.step([replace(lab.frame("front"), **change)])
+    assert_tracked(lab.run(2)[-1])
+
+
+def test_depth_that_is_not_a_number_counts_as_unknown():
+    lab = settled()
+    for value in (np.nan, np.inf):
+        frames = [replace(frame, depth=np.full((180, 320), value, np.float32)) for frame in lab.frames()]
+        assert_tracked(lab.judge(lab.step(frames)))
+
+
+def test_a_frame_of_a_few_pixels_is_not_used():
+    lab = settled()
+    speck = replace(lab.frame("front"), rgb=np.zeros((1, 1, 3), np.uint8), intrinsics=LENS.resized(1, 1))
+    assert_tracked(lab.judge(lab.step([speck])), lab.run(1)[-1])
