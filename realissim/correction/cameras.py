@@ -21,6 +21,7 @@ FRESH_NS = 300_000_000  # for so long after it arrives, a frame serves a search
 GATHER_NS = 120_000_000  # for which the first search waits for the other cameras
 LEARN_EVERY_NS = 45_000_000  # at most: backgrounds and appearances change slowly
 MAX_AGE_NS = 500_000_000  # beyond the camera's latency; an older frame is not used
+IDLE_FRAMES = 30
 LEAST_SIZE = 16  # px; a smaller picture shows nothing
 MOVED = 1e-3  # m or rad that a pose from TF must change for its camera to count as moving
 
@@ -35,6 +36,8 @@ class Cameras:
         self.history = History(MAX_AGE_NS + round(1e9 * max((c.latency for c in scene.cameras), default=0.0)))
         self.monochrome = [False] * len(scene.cameras)
         self.residuals = [0.0] * len(scene.cameras)
+        self.helpful: set[int] = set()  # those that have ever confirmed a body
+        self.idle_frames = [0] * len(scene.cameras)  # that confirmed nothing while a body was tracked
         self._newest: dict[int, tuple[int, Exposure, Frame]] = {}  # with the time at which it arrived
         self._first_pose: dict[int, np.ndarray] = {}
         self._moving = [camera.parent_link is not None for camera in scene.cameras]
@@ -155,6 +158,7 @@ class Cameras:
                 bool(self.belief.bumped[camera]),
                 self.residuals[camera],
                 float(self.backgrounds[camera].gain.mean()),
+                useless=camera not in self.helpful and self.idle_frames[camera] >= IDLE_FRAMES,
             )
             for camera, (_, exposure, frame) in self._newest.items()
         }

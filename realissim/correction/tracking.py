@@ -152,3 +152,7 @@ class Tracker:
                 self._cameras.residuals[exposure.camera] = agreement.residual
                 measured.add(exposure.camera)
         belief.frames[list(measured)] += 1
+        self._cameras.helpful |= measured
+        if any(watch.verdict.status is Status.TRACKED for watch in self._watches):
+            for camera in {sighting.exposure.camera for sighting in alignment.sightings} - measured:
+                self._cameras.idle_frames[camera] += 1

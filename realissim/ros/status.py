@@ -68,6 +68,8 @@ def _source_entry(name: str, source: Health, camera: CameraSnapshot | None) -> D
     state, cause, level = source.state, source.message, _SOURCE_LEVELS.get(source.state, ERROR)
     if state == health.OK and camera is not None and camera.bumped:
         state, cause, level = "bumped", "It has moved, and counts for less. Calibrate its pose again.", WARN
+    elif state == health.OK and camera is not None and camera.useless:
+        state, cause, level = "useless", "It confirms no object, while others do. Check its pose with `doctor`.", WARN
     elif state == health.OK and source.warnings:
         level = WARN
     values: dict[str, float | int | str | None] = {"state": state, "warnings": " ".join(source.warnings) or None}

@@ -47,3 +47,4 @@ class CameraSnapshot:
     bumped: bool  # it has moved since the start, and counts for less
     residual: float  # px, as for objects
     brightness: float  # of its pictures, relative to the first
+    useless: bool = False  # it has never confirmed an object, though other cameras have for a while

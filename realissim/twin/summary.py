@@ -170,6 +170,8 @@ class Summary:
             if name in self._bumped_at:
                 when = self._bumped_at[name] - self._start
                 found.append(f"Camera {name} was bumped at {when:.1f} s, and counted for less. Calibrate it again.")
+            elif camera.useless:
+                found.append(f"Camera {name} confirmed no object, while others did. Check its pose with `doctor`.")
             elif camera.misalignment > _MISALIGNED:
                 angle = math.degrees(camera.misalignment)
                 found.append(f"Camera {name} seems {angle:.1f} degrees off its given pose. Check its calibration.")

@@ -69,5 +69,8 @@ def test_a_cameras_entry_tells_a_bump_and_a_freeze():
     bumped = CameraSnapshot(poses.IDENTITY, 0.1, True, np.nan, 1.0)
     sources = [Health("a", "camera", "/a", "ok", "30 Hz"), Health("b", "camera", "/b", "frozen", "Restart it.")]
     a, b = status.status_entries(Snapshot(1, {}, {}, {"a": bumped}), sources)
+    useless = CameraSnapshot(poses.IDENTITY, 0.0, False, 0.0, 1.0, useless=True)
+    named = status.status_entries(Snapshot(1, {}, {}, {"a": useless}), sources)[0]
+    assert named.message.startswith("useless: ") and named.level == status.WARN
     assert a.message.startswith("bumped: ") and a.level == status.WARN and "residual_px" not in values(a)
     assert (b.message, b.level) == ("frozen: Restart it.", status.ERROR)

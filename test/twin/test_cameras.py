@@ -146,3 +146,10 @@ def test_a_cameras_pose_may_come_with_its_frames():
     for _ in range(8):
         snapshot = lab.step([replace(lab.frame("front"), X_WC=lab.mounts["front"])])
     assert_tracked(lab.judge(snapshot))
+
+
+def test_a_camera_whose_pose_is_far_off_is_named_and_does_no_harm():
+    lab = Tabletop(THREE, block=Prop(at()))
+    lab.mounts["left"] = turned(lab.mounts["left"], (0, 20, 0))
+    assert_tracked(lab.run(40)[-1])
+    assert [name for name, report in lab.twin.snapshot().cameras.items() if report.useless] == ["left"]
