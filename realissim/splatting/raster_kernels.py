@@ -11,6 +11,7 @@ BAND = 32  # image rows that one thread blends
 NEAR = 0.02  # m
 PIXEL_VARIANCE = 0.1  # px^2 of low-pass filter, about that of a square pixel; opacity is reduced to match
 MIN_ALPHA = 1.0 / 255.0
+REACH = 3.33  # standard deviations, at which even an opaque Gaussian falls under MIN_ALPHA
 MAX_ALPHA = 0.99
 BACK_FACING = 0.25  # a one-sided Gaussian is skipped once the cosine between its normal and the ray exceeds this
 
@@ -136,7 +137,7 @@ def project(
         vv += PIXEL_VARIANCE
         splat = Splat()
         splat.center = wp.cw_mul(wp.vec2(x, y), view.focal) + view.center
-        reach = 3.33 * wp.vec2(wp.sqrt(uu), wp.sqrt(vv))  # where even an opaque Gaussian falls under MIN_ALPHA
+        reach = REACH * wp.vec2(wp.sqrt(uu), wp.sqrt(vv))
         splat.left = int(wp.ceil(wp.clamp(splat.center[0] - reach[0], 0.0, float(view.width))))
         splat.right = int(wp.clamp(splat.center[0] + reach[0] + 1.0, 0.0, float(view.width)))
         splat.top = int(wp.ceil(wp.clamp(splat.center[1] - reach[1], 0.0, float(view.height))))

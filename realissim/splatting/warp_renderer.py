@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import warp as wp
@@ -13,6 +15,17 @@ from realissim.splatting import derivative_kernels
 from realissim.splatting import raster_kernels as kernels
 from realissim.splatting.buffers import Buffer, Launcher
 from realissim.splatting.renderer import Image, View
+
+FEW_PARTS = 16  # up to so many in a view, the kernels' own culling is cheaper
+
+
+def _sphere(part: Gaussians | None, members: np.ndarray | slice) -> tuple[np.ndarray, float]:
+    """The centre and radius of a sphere around all that these Gaussians cover."""
+    if part is None or not len(part):
+        return np.zeros(3), 0.0
+    means = part.means[members]
+    center = (means.min(0) + means.max(0)) / 2
+    return center, float((np.linalg.norm(means - center, axis=1) + kernels.REACH * part.scales[members].max(1)).max())
 
 
 def _compact_groups(points: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
@@ -28,6 +41,7 @@ class WarpRenderer:
     def __init__(self, parts: Sequence[Gaussians | None], device: str = "cpu") -> None:
         self._device = device
         gaussians, chunks = self._upload(parts)
+        self._spheres = np.array([np.append(*_sphere(part, slice(None))) for part in parts])
         self.viewports, self.pixels = Buffer(kernels.Viewport, device), Buffer(kernels.vec8, device)
         self._labels, self._counts, self._bins, self._totals = (Buffer(wp.int32, device) for _ in range(4))
         self._order, self._scratch = Buffer(wp.vec2i, device), Buffer(wp.vec2i, device)
@@ -61,9 +75,7 @@ class WarpRenderer:
                 block["mean"], block["opacity"] = means, part.opacities[members]
                 block["axes"] = poses.rotation_matrix(part.orientations[members]) * scales[:, None, :]
                 block["color"], block["normal"] = part.colors[members], part.normals[members]
-                center = (means.min(0) + means.max(0)) / 2
-                radius = (np.linalg.norm(means - center, axis=1) + 3.33 * scales.max(1)).max()
-                rows.append((first, len(members), index + 1, part.one_sided, center, radius))
+                rows.append((first, len(members), index + 1, part.one_sided, *_sphere(part, members)))
                 first += len(members)
             self._chunks_of.append(range(start, len(rows)))
         gaussians.upload(total)
@@ -84,7 +96,19 @@ class WarpRenderer:
         self._bins.reserve(256 * len(shown))
         self._totals.reserve(len(shown))
 
+    def _cull(self, view: View) -> View:
+        """Without the parts that are out of view. Each part shown takes memory, and each body has views of its own."""
+        if len(view.parts) <= FEW_PARTS:
+            return view
+        k, spheres = view.intrinsics, self._spheres[list(view.parts)]
+        centers = poses.transform_points(poses.invert(view.X_WC), poses.transform_points(view.X_WP, spheres[:, :3]))
+        left, top, right, bottom = -2 - k.cx, -2 - k.cy, k.width + 1 - k.cx, k.height + 1 - k.cy
+        inwards = np.array([[k.fx, 0, -left], [0, k.fy, -top], [-k.fx, 0, right], [0, -k.fy, bottom], [0, 0, 1]])
+        seen = (centers @ inwards.T > -spheres[:, 3:] * np.linalg.norm(inwards, axis=1)).all(1)
+        return replace(view, parts=tuple(compress(view.parts, seen)), X_WP=view.X_WP[seen])
+
     def render(self, views: Sequence[View]) -> None:
+        views = [self._cull(view) for view in views]
         if (shown := [view.parts for view in views]) != self._planned:
             self._plan(shown)
         self._layout, size = [], 0

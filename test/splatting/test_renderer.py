@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
 from realissim.scene.shapes import Gaussians
-from realissim.splatting import raster_kernels
+from realissim.splatting import raster_kernels, warp_renderer
 from realissim.splatting.renderer import View
 from realissim.splatting.warp_renderer import WarpRenderer
 
@@ -163,3 +163,13 @@ def test_one_sided_gaussians_are_not_seen_from_behind():
     part, flipped = replace(sheet(), one_sided=True), poses.make(orientation=[1, 0, 0, 0])
     assert render([part], [poses.IDENTITY]).image(0).alpha.max() > 0.5
     assert render([part], [flipped]).image(0).alpha.max() == 0
+
+
+def test_parts_out_of_view_change_nothing_and_take_no_memory(monkeypatch):
+    parts = [cloud(seed, 20, spread=0.02) for seed in range(60)]
+    X_WP = poses.make(np.random.default_rng(0).uniform(-0.6, 0.6, (60, 3)) * [1, 1, 0])
+    renderer = render(parts, X_WP)
+    monkeypatch.setattr(warp_renderer, "FEW_PARTS", len(parts))
+    unculled = render(parts, X_WP).image(0)
+    assert renderer.image(0).color == pytest.approx(unculled.color, abs=1e-3)
+    assert 5 < len(np.unique(unculled.labels)) - 1 <= len(renderer._planned[0]) < 40
