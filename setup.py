@@ -37,6 +37,7 @@ MESSAGES = [
     "sensor-msgs",
     "std-msgs",
     "std-srvs",
+    "visualization-msgs",
 ]
 
 EXTRAS = {
@@ -45,8 +46,18 @@ EXTRAS = {
     "learn": ["torch>=2.2"],
     "gpu": ["gsplat>=1.5", "packaging", "torch>=2.2"],  # gsplat needs packaging but does not declare it
     "rig": ["mujoco>=3.2"],
+    "viewer": ["viser>=1.0"],
     "cluster": ["ray>=2.30"],
-    "dev": ["hypothesis>=6.100", "import-linter>=2.1", "mypy>=1.10", "pytest>=8", "ruff>=0.6", "types-PyYAML"],
+    "dev": [
+        "hypothesis>=6.100",
+        "import-linter>=2.1",
+        "mypy>=1.10",
+        "playwright>=1.45",
+        "pytest>=8",
+        "pytest-xdist>=3.5",
+        "ruff>=0.6",
+        "types-PyYAML",
+    ],
 }
 
 

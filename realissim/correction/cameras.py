@@ -13,6 +13,7 @@ from realissim.correction.comparison import Exposure
 from realissim.correction.history import History
 from realissim.errors import UserError
 from realissim.geometry import poses
+from realissim.geometry.sampling import sample
 from realissim.scene.description import Scene
 from realissim.scene.observation import Frame
 from realissim.scene.state import CameraSnapshot
@@ -142,6 +143,10 @@ class Cameras:
             outlines += [self.pixels(exposure, *proposed)] if proposed else []
             self.backgrounds[exposure.camera].cover(outlines, self._link_pixels(exposure) if exposure.fixed else [])
         self.backgrounds.learn_colors([exposure.camera for exposure in exposures], anew=proposed is not None)
+
+    def colors_at(self, camera: int, pixels: np.ndarray) -> np.ndarray:
+        """[N, 3] of its newest frame at pixels [N, 2], without its gain."""
+        return sample(self._newest[camera][2].rgb, pixels) / (255 * self.backgrounds[camera].gain)
 
     def distinct_colors(self, camera: int) -> np.ndarray:
         """[N, 3] sampled from its newest frame, so that a small object has as many samples as the table."""

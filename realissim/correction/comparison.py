@@ -32,6 +32,7 @@ class Exposure:
     X_WP: np.ndarray  # [parts, 7]: bodies, then fixtures, then links
     shown: tuple[int, ...]  # the parts whose pose is known
     fixed: bool  # the camera stands still, so it has a background plate
+    particles: np.ndarray | None = None  # [P, 7] of the deformables, as in `View`
 
 
 @dataclass(eq=False)

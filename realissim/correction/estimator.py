@@ -13,6 +13,7 @@ from realissim.correction.cameras import Cameras
 from realissim.correction.carrying import Carrying
 from realissim.correction.comparison import Comparator, Exposure
 from realissim.correction.finder import Finder
+from realissim.correction.painting import Painter
 from realissim.correction.proposals import Proposer
 from realissim.correction.quarry import Quarry, upright
 from realissim.correction.search import Find, Search
@@ -56,6 +57,7 @@ class Estimator:
             searches.append(Search(index, proposer, comparator, self.cameras, self.watches))
         self._finder = Finder(searches, self.watches, comparator)
         self._tracker = Tracker(comparator, self.cameras, self.watches)
+        self.painter = Painter(scene, renderer, self.cameras, self.watches)
         self._carrying = Carrying(self.cameras.belief.metric)
         self._last_poses: np.ndarray | None = None  # [B, 7] after the last correction
         self._expected = np.zeros((len(scene.bodies), 7))  # in this tick, before the frames are looked at
@@ -132,6 +134,7 @@ class Estimator:
         for watch, X_WO in zip(self.watches, self._last_poses, strict=True):
             if watch.verdict.status is Status.TRACKED:
                 watch.orientation = X_WO[3:]
+        self.painter.learn(self._now_ns, self._last_poses)
 
     def covariances(self, now_ns: int, X_WO: np.ndarray) -> np.ndarray:
         """[B, 6, 6]: the belief's, and what it leaves out: a wrong support, motion since the last frame, and spin."""

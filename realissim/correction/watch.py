@@ -98,6 +98,10 @@ class Watch:
             exposure, body, X_WO, outlook.trial or self.best_appearance(exposure.camera), reach, outlook.erased
         )
 
+    def matched(self, camera: int) -> float:
+        """The share of its exposed outline that this camera's last frame confirmed."""
+        return self._outlooks[camera].matched
+
     def on_trial(self, camera: int) -> bool:
         return self._outlooks[camera].trial is not None
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from realissim.geometry.isosurface import zero_surface
 from realissim.physics.hull import hull_sides
 from realissim.scene.description import SceneObject
 from realissim.scene.shapes import Particles, Surface
@@ -38,7 +39,7 @@ def particle_skin(particles: Particles) -> Surface:
     clearance = np.minimum(distances, border) - np.append(radii, radii.max())[nearest]
     unreachable = ndimage.binary_fill_holes(clearance < bridge)
     steps, ball = ndimage.distance_transform_edt(unreachable, return_indices=True)
-    vertices, faces = _zero_surface(clearance[tuple(ball)] - cell * steps)
+    vertices, faces = zero_surface(clearance[tuple(ball)] - cell * steps)
     vertices = origin + cell * vertices
 
     has_sides = len(centers) > 3 and np.linalg.matrix_rank(centers - centers[0], tol=0.1 * radius) > 1
@@ -47,19 +48,3 @@ def particle_skin(particles: Particles) -> Surface:
             heights = vertices @ side.normal - (centers @ side.normal + radii).max()
             vertices -= np.where(heights > -0.6 * radius, heights, 0)[:, None] * side.normal
     return Surface(vertices, faces)
-
-
-def _zero_surface(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Surface nets: a vertex in each cell that the surface crosses, a quad around each crossed grid edge."""
-    quads, crossings = [], []
-    for axis in range(3):
-        along, u, v = np.roll(np.eye(3, dtype=int), -axis, 0)
-        start = np.argwhere(np.diff(field < 0, axis=axis))
-        before, after = field[tuple(start.T)], field[tuple((start + along).T)]
-        crossings.append(start + (before / (before - after))[:, None] * along)
-        cells = np.ravel_multi_index(tuple((start[:, None] - [u + v, v, 0 * u, u]).T), field.shape).T
-        quads.append(np.where(before[:, None] < 0, cells, cells[:, ::-1]))
-    corners = np.unique(np.concatenate(quads).ravel(), return_inverse=True)[1]
-    points = np.repeat(np.concatenate(crossings), 4, 0)
-    vertices = np.stack([np.bincount(corners, axis) for axis in points.T], 1) / np.bincount(corners)[:, None]
-    return vertices, corners.reshape(-1, 4)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3).astype(np.int32)

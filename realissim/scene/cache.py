@@ -75,7 +75,8 @@ def _flatten(entry: Entry) -> dict[str, Any]:
     for name, value in entry.items():
         if dataclasses.is_dataclass(value):
             for field in dataclasses.fields(value):
-                arrays[f"{name}.{type(value).__name__}.{field.name}"] = getattr(value, field.name)
+                if (content := getattr(value, field.name)) is not None:
+                    arrays[f"{name}.{type(value).__name__}.{field.name}"] = content
         else:
             arrays[name] = value
     return arrays

@@ -14,6 +14,7 @@ from realissim.scene.shapes import Gaussians, Particles, Surface
 
 DEFAULT_DENSITY = 500.0  # kg/m^3: wood, or a plastic part that is partly hollow
 DEFAULT_FRICTION = 0.5
+DEFORMABLE_KINDS = ("rope", "cloth", "soft")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +43,10 @@ class VirtualCamera:
 
 @dataclass(frozen=True, eq=False)
 class SceneObject:
-    """A rigid body or a fixture. Geometry is in the object frame O, that of its mesh or body file."""
+    """A rigid body, a fixture or a deformable. Geometry is in the object frame O, that of its file, and at rest."""
 
     name: str
-    kind: str  # "rigid" or "static"
+    kind: str  # "rigid", "static" or one of `DEFORMABLE_KINDS`
     particles: Particles
     gaussians: Gaussians
     surface: Surface | None  # None for a body that has only particles
@@ -56,6 +57,15 @@ class SceneObject:
     friction: float  # against the ground
     up: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))  # [3] in O: up as modelled or scanned
     has_color: bool = True  # False when no file gave it a colour, so that its Gaussians are a placeholder grey
+    elements: np.ndarray | None = None  # [E, n] int32: a deformable's segments, triangles or cells, as its particles
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Where the ground plane is solid. Beyond it, things fall to the floor."""
+
+    outline: np.ndarray  # [N, 2] m, world x and y of a convex polygon, anticlockwise
+    height: float  # m above the floor
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +77,27 @@ class Scene:
     ground: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.0, 1.0, 0.0]))  # unit normal (up), then d
     world_frame: str = "world"
     path: Path | None = None  # the scene file, for messages
+    table: Table | None = None  # None: the ground has no end
+    surroundings: Gaussians | None = None  # all else that a virtual camera sees, in the world; it touches nothing
 
     @cached_property
     def bodies(self) -> tuple[SceneObject, ...]:
-        """The objects that move, in the order of every per-body array."""
+        """The rigid objects that move, in the order of every per-body array."""
         return tuple(item for item in self.objects if item.kind == "rigid")
 
     @cached_property
     def fixtures(self) -> tuple[SceneObject, ...]:
         return tuple(item for item in self.objects if item.kind == "static")
+
+    @cached_property
+    def deformables(self) -> tuple[SceneObject, ...]:
+        return tuple(item for item in self.objects if item.kind in DEFORMABLE_KINDS)
+
+    @cached_property
+    def particle_slices(self) -> tuple[slice, ...]:
+        """Where each of `deformables` has its particles in every per-particle array."""
+        ends = np.cumsum([len(item.particles) for item in self.deformables], dtype=int).tolist()
+        return tuple(slice(end - len(item.particles), end) for item, end in zip(self.deformables, ends, strict=True))
 
     @cached_property
     def links(self) -> tuple[Link, ...]:
@@ -84,9 +106,8 @@ class Scene:
 
     @cached_property
     def gaussians(self) -> tuple[Gaussians | None, ...]:
-        """Of the bodies, then the fixtures, then the links: the parts of a renderer."""
-        objects = [item.gaussians for item in (*self.bodies, *self.fixtures)]
-        return (*objects, *(link.gaussians for link in self.links))
+        """Of the bodies, the fixtures, the links and then the deformables: the parts of a renderer."""
+        return tuple(part.gaussians for part in (*self.bodies, *self.fixtures, *self.links, *self.deformables))
 
     @cached_property
     def link_index(self) -> dict[str, int]:

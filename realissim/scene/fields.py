@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from typing import Annotated, Any
 
@@ -63,6 +64,17 @@ def _unit_color(color: tuple[float, ...]) -> tuple[float, ...]:
     raise ValueError("is no colour. Give red, green and blue all in 0 to 1, or all as whole numbers in 0 to 255.")
 
 
+def _convex(corners: tuple[tuple[float, ...], ...]) -> tuple[tuple[float, ...], ...]:
+    """Anticlockwise."""
+    points = [complex(*corner) for corner in corners]
+    sides = [b - a for a, b in zip(points, points[1:] + points[:1], strict=True)]
+    if len(sides) >= 3 and all(sides):
+        turns = [cmath.phase(b / a) for a, b in zip(sides, sides[1:] + sides[:1], strict=True)]
+        if math.isclose(abs(sum(turns)), math.tau) and all(-1e-9 < turn / sum(turns) < 0.5 for turn in turns):
+            return corners if sum(turns) > 0 else corners[::-1]
+    raise ValueError("is no convex polygon. List at least three corners [x, y], each once, in order around it.")
+
+
 def _text(text: str) -> str:
     if not is_legible(text):
         raise ValueError(f"{text!r} is blank or holds control characters. In double quotes, write / for \\.")
@@ -80,6 +92,9 @@ Topic = Annotated[Text, AfterValidator(_absolute_topic)]
 Topics = Annotated[tuple[Topic, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Coordinate = Annotated[float, within(-limits.MAX_COORDINATE, limits.MAX_COORDINATE, "Give metres, not millimetres.")]
 Point = Annotated[tuple[Coordinate, ...], _numbers("x", "y", "z")]
+Corner = Annotated[tuple[Coordinate, ...], _numbers("x", "y")]
+Outline = Annotated[tuple[Corner, ...], AfterValidator(_convex)]
+Scale = Annotated[float, within(1e-6, 1e6, "It multiplies the file's lengths: 0.001 for millimetres.")]
 Quaternion = Annotated[
     tuple[float, ...], _numbers("x", "y", "z", "w", form=", a quaternion"), AfterValidator(_unit_quaternion)
 ]

@@ -13,14 +13,17 @@ from realissim.errors import UserError
 from realissim.geometry.camera import Intrinsics
 from realissim.scene import limits, placement, schema
 from realissim.scene.bodies import object_from_body_file
-from realissim.scene.description import Camera, Scene, SceneObject, VirtualCamera
+from realissim.scene.description import Camera, Scene, SceneObject, Table, VirtualCamera
 from realissim.scene.document import Document
 from realissim.scene.joint_limits import read_joint_limits
+from realissim.scene.link_colors import with_link_colors
 from realissim.scene.links import robot_from_urdf
 from realissim.scene.names import suggestion
 from realissim.scene.objects import object_from_mesh_file
 from realissim.scene.packages import resolve_uri
 from realissim.scene.robot import Gripper, Robot
+from realissim.scene.scanned import object_from_scan, read_scan
+from realissim.scene.shapes import Gaussians
 
 
 def description_topics(path: str | Path) -> dict[str, str]:
@@ -32,14 +35,19 @@ def description_topics(path: str | Path) -> dict[str, str]:
 def load_scene(path: str | Path, robot_descriptions: Mapping[str, str] | None = None) -> Scene:
     """`robot_descriptions` holds the URDF text of each robot that `description_topics` lists, by the robot's name."""
     document = Document(Path(path))
-    entries = schema.validate(document)
-    _refuse_unsupported(document, entries)
-    texts = robot_descriptions or {}
+    return build_scene(document, schema.validate(document), robot_descriptions or {})
+
+
+def build_scene(document: Document, entries: schema.SceneFile, texts: Mapping[str, str]) -> Scene:
+    """`entries` are those of the document, or some of them."""
+    _refuse_unscanned(document, entries)
     scene = Scene(
         robots=tuple(_robot(document, name, entry, texts.get(name)) for name, entry in entries.robots.items()),
         ground=np.array(entries.ground),
         world_frame=entries.world_frame,
         path=document.path,
+        table=Table(np.array(entries.table.outline), entries.table.height) if entries.table else None,
+        surroundings=_surroundings(document, entries.surroundings) if entries.surroundings else None,
     )
     for name, entry in entries.objects.items():
         scene = replace(scene, objects=(*scene.objects, _object(document, name, entry, scene)))
@@ -54,13 +62,13 @@ def load_scene(path: str | Path, robot_descriptions: Mapping[str, str] | None = 
     )
 
 
-def _refuse_unsupported(document: Document, entries: schema.SceneFile) -> None:
-    supported = "This version tracks rigid and static objects from a `mesh` or a `body`."
+def _refuse_unscanned(document: Document, entries: schema.SceneFile) -> None:
     for name, entry in entries.objects.items():
-        if entry.kind not in ("rigid", "static"):
-            raise document.error(("objects", name, "kind"), f"{entry.kind} cannot be loaded. {supported} Remove it.")
         if entry.near is not None:
-            raise document.error(("objects", name, "near"), f"the object has no shape yet. {supported} Give it one.")
+            mend = f"Run `realissim scan {document.path} RECORDING --out DIR` and use DIR/scene.yaml."
+            raise document.error(("objects", name, "near"), f"the object has no shape yet. {mend}")
+        if entry.kind not in ("rigid", "static"):
+            raise document.error(("objects", name, "kind"), f"{entry.kind} cannot be loaded. Remove it.")
 
 
 def _check_totals(scene: Scene) -> None:
@@ -76,15 +84,28 @@ def _check_totals(scene: Scene) -> None:
 def _object(document: Document, name: str, entry: schema.ObjectEntry, scene: Scene) -> SceneObject:
     options: dict[str, Any] = entry.model_dump(include={"kind", "color", "mass", "friction"})
     options["pose"] = entry.pose.array if entry.pose else None
-    with document.at("objects", name, "mesh" if entry.mesh else "body"):
-        path = resolve_uri(entry.mesh or entry.body or "", document.path.parent)
+    with document.at("objects", name, "mesh" if entry.mesh else "splat" if entry.splat else "body"):
+        path = resolve_uri(entry.mesh or entry.splat or entry.body or "", document.path.parent)
         if entry.mesh:
             item = object_from_mesh_file(name, path, scale=entry.scale, **options)
+        elif entry.splat:
+            from realissim.scene.splat_objects import object_from_splat_file
+
+            item = object_from_splat_file(name, path, scale=entry.scale, **options)
+        elif path.suffix == ".npz":
+            item = object_from_scan(name, read_scan(path), **options)
         else:
             item = object_from_body_file(name, path, **options)
     with document.at("objects", name, "pose"):
         placement.check_object(item, scene.ground)
     return item
+
+
+def _surroundings(document: Document, entry: schema.SurroundingsEntry) -> Gaussians:
+    from realissim.scene.splat_files import read_splats
+
+    with document.at("surroundings", "splat"):
+        return read_splats(resolve_uri(entry.splat, document.path.parent), scale=entry.scale, pose=entry.pose.array)
 
 
 def _robot(document: Document, name: str, entry: schema.RobotEntry, description: str | None) -> Robot:
@@ -106,6 +127,9 @@ def _robot(document: Document, name: str, entry: schema.RobotEntry, description:
         require(joint, robot.joint_names, "joint that moves on its own", "controlled_joints", index)
     if entry.gripper:
         require(entry.gripper.joint, robot.joint_names, "joint that moves on its own", "gripper", "joint")
+    if entry.colors:
+        with document.at("robots", name, "colors"):
+            robot = with_link_colors(robot, resolve_uri(entry.colors, folder))
     if entry.joint_limits:
         with document.at("robots", name, "joint_limits"):
             moving = [joint.name for joint in robot.joints if joint.kind != "fixed"]

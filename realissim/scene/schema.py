@@ -13,7 +13,20 @@ from realissim.geometry import poses
 from realissim.scene import limits
 from realissim.scene.description import DEFAULT_FRICTION
 from realissim.scene.document import Document, Key
-from realissim.scene.fields import Color, Friction, ImageSize, Plane, Point, Quaternion, Text, Topic, Topics, within
+from realissim.scene.fields import (
+    Color,
+    Friction,
+    ImageSize,
+    Outline,
+    Plane,
+    Point,
+    Quaternion,
+    Scale,
+    Text,
+    Topic,
+    Topics,
+    within,
+)
 from realissim.scene.names import is_legible, suggestion, topic_token
 from realissim.scene.robot import DEFAULT_LINK_FRICTION
 
@@ -109,6 +122,7 @@ class RobotEntry(_Entry):
     controlled_joints: tuple[Text, ...] | None = None
     joint_limits: Text | None = None
     gripper: GripperEntry | None = None
+    colors: Text | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> RobotEntry:
@@ -126,8 +140,10 @@ class ObjectEntry(_Entry):
     kind: Kind = "rigid"
     mesh: Text | None = None
     body: Text | None = None
+    splat: Text | None = None
     near: Point | None = None
-    scale: Annotated[float, within(1e-6, 1e6, "It multiplies the mesh: 0.001 for millimetres.")] = 1.0
+    masks: dict[str, Text] = {}  # by camera: pictures that are non-zero on the object, for `scan`
+    scale: Scale = 1.0
     color: Color | None = None
     mass: Annotated[float, within(1e-6, 1e4, "Give kilograms; a thing that never moves is `kind: static`.")] | None = (
         None
@@ -137,19 +153,34 @@ class ObjectEntry(_Entry):
 
     @model_validator(mode="after")
     def _consistent(self) -> ObjectEntry:
-        if sum(source is not None for source in (self.mesh, self.body, self.near)) != 1:
-            raise ValueError("needs exactly one of `mesh`, `body` and `near`.")
-        if self.scale != 1 and not self.mesh:
-            raise _WrongKey("scale", "applies to a `mesh` only. Remove it.")
+        if sum(source is not None for source in (self.mesh, self.body, self.splat, self.near)) != 1:
+            raise ValueError("needs exactly one of `mesh`, `body`, `splat` and `near`.")
+        if self.scale != 1 and not (self.mesh or self.splat):
+            raise _WrongKey("scale", "applies to a `mesh` or a `splat` only. Remove it.")
+        if self.masks and not self.near:
+            raise _WrongKey("masks", "serve to scan an object that is given by `near`. Remove them.")
         if self.kind == "static" and not (self.pose or self.near):
             raise _WrongKey("pose", "is missing. A static object is not searched for, so say where it is.")
         return self
+
+
+class TableEntry(_Entry):
+    outline: Outline
+    height: Annotated[float, within(0.01, 10, "Give the metres from the floor up to the table's top.")] = 0.75
+
+
+class SurroundingsEntry(_Entry):
+    splat: Text
+    scale: Scale = 1.0
+    pose: PoseEntry = PoseEntry.model_construct(position=(0.0, 0.0, 0.0))
 
 
 class SceneFile(_Entry):
     format: int = FORMAT
     world_frame: Text = "world"
     ground: Plane = (0.0, 0.0, 1.0, 0.0)
+    table: TableEntry | None = None
+    surroundings: SurroundingsEntry | None = None
     cameras: dict[str, CameraEntry] = {}
     virtual_cameras: dict[str, VirtualCameraEntry] = {}
     robots: dict[str, RobotEntry] = {}

@@ -29,11 +29,27 @@ class Gaussian:
 
 
 @wp.struct
+class Bond:
+    particles: wp.vec4i
+    weights: wp.vec4
+
+
+@wp.struct
+class Motion:
+    """The affine map by which a particle carries what is bonded to it, from the object's frame to the world."""
+
+    linear: wp.mat33
+    offset: wp.vec3
+
+
+@wp.struct
 class Chunk:
     first: int
     count: int
     label: int
     one_sided: int
+    lit: int
+    first_bond: int  # -1: it moves as one
     center: wp.vec3  # of a sphere around all that its Gaussians cover
     radius: float
 
@@ -44,7 +60,7 @@ class Job:
 
     view: int
     chunk: int
-    pose: int
+    pose: int  # or, for a chunk with bonds, the first of the view's motions
 
 
 @wp.struct
@@ -57,6 +73,7 @@ class Viewport:
     first_pixel: int
     first_job: int
     end_job: int
+    light: wp.vec4
 
 
 @wp.struct
@@ -90,13 +107,37 @@ def sees_sphere(view: Viewport, center: wp.vec3, radius: float) -> bool:
     return True
 
 
+@wp.func
+def carried(gaussian: Gaussian, bond: Bond, motions: wp.array[Motion], first: int) -> Gaussian:
+    """In the world."""
+    linear = wp.mat33()
+    offset = wp.vec3()
+    for k in range(4):
+        motion = motions[first + bond.particles[k]]
+        linear += motion.linear * bond.weights[k]
+        offset += motion.offset * bond.weights[k]
+    result = gaussian
+    result.mean = linear * gaussian.mean + offset
+    result.axes = linear * gaussian.axes
+    # The cofactors turn a normal.
+    across = wp.vec3(
+        wp.dot(wp.cross(linear[1], linear[2]), gaussian.normal),
+        wp.dot(wp.cross(linear[2], linear[0]), gaussian.normal),
+        wp.dot(wp.cross(linear[0], linear[1]), gaussian.normal),
+    )
+    result.normal = wp.normalize(across)
+    return result
+
+
 @wp.kernel
 def project(
     gaussians: wp.array[Gaussian],
     chunks: wp.array[Chunk],
     jobs: wp.array[Job],
     views: wp.array[Viewport],
-    X_WP: wp.array[wp.transform],
+    part_poses: wp.array[wp.transform],
+    bonds: wp.array[Bond],
+    motions: wp.array[Motion],
     splats: wp.array[Splat],
     counts: wp.array[int],
 ) -> None:
@@ -104,15 +145,20 @@ def project(
     job = jobs[index]
     view = views[job.view]
     chunk = chunks[job.chunk]
-    X_CP = wp.transform_inverse(view.X_WC) * X_WP[job.pose]
+    X_WP = wp.transform_identity()
+    if chunk.first_bond < 0:
+        X_WP = part_poses[job.pose]
+    X_CP = wp.transform_inverse(view.X_WC) * X_WP
     counts[index] = 0
-    if not sees_sphere(view, wp.transform_point(X_CP, chunk.center), chunk.radius):
+    if chunk.first_bond < 0 and not sees_sphere(view, wp.transform_point(X_CP, chunk.center), chunk.radius):
         return
     R_CP = wp.quat_to_matrix(wp.transform_get_rotation(X_CP))
-    R_WP = wp.quat_to_matrix(wp.transform_get_rotation(X_WP[job.pose]))
+    R_WP = wp.quat_to_matrix(wp.transform_get_rotation(X_WP))
     count = int(0)
     for i in range(chunk.first, chunk.first + chunk.count):
         gaussian = gaussians[i]
+        if chunk.first_bond >= 0:
+            gaussian = carried(gaussian, bonds[chunk.first_bond + i - chunk.first], motions, job.pose)
         mean = R_CP * gaussian.mean + wp.transform_get_translation(X_CP)
         if mean[2] < NEAR:
             continue
@@ -150,6 +196,8 @@ def project(
         splat.depth_slope = wp.vec2(vv * zu - uv * zv, uu * zv - uv * zu) / blurred
         color = gaussian.color
         normal = R_WP * gaussian.normal
+        if chunk.lit == 0:
+            color *= wp.max(wp.dot(wp.vec3(view.light[0], view.light[1], view.light[2]), normal), 0.0) + view.light[3]
         splat.values = vec8(color[0], color[1], color[2], normal[0], normal[1], normal[2], mean[2], 1.0)
         splat.opacity = opacity
         splat.label = chunk.label

@@ -1,4 +1,4 @@
-"""The interface of a renderer. It is built on a list of parts: sets of Gaussians that each move as one."""
+"""The interface of a renderer. It is built on a list of parts: sets of Gaussians that move together."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ import numpy as np
 from realissim.geometry.camera import Intrinsics
 from realissim.splatting.buffers import Buffer
 
+NO_SHADING = (0.0, 0.0, 0.0, 1.0)
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -19,7 +21,9 @@ class View:
     intrinsics: Intrinsics
     X_WC: np.ndarray  # [7]
     parts: tuple[int, ...]  # those shown
-    X_WP: np.ndarray  # [len(parts), 7]
+    X_WP: np.ndarray  # [len(parts), 7]; not used for a part with bonds
+    particles: np.ndarray | None = None  # [P, 7] of all parts with bonds, as in `State`; needed if one is shown
+    light: tuple[float, ...] = NO_SHADING  # unless `lit`, a colour is scaled by max(light[:3] . normal, 0) + light[3]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,10 @@ class Renderer(Protocol):
     pixels: Buffer  # a `vec8` per pixel, the views one after the other
 
     def render(self, views: Sequence[View]) -> None: ...
+
+    def recolor(self, part: int, colors: np.ndarray) -> None:
+        """Replaces the colours [N, 3] of a part's Gaussians."""
+        ...
 
     def image(self, view: int) -> Image: ...
 

@@ -10,6 +10,7 @@ import numpy as np
 import warp as wp
 
 from realissim.geometry import poses
+from realissim.scene.bonds import particle_motions
 from realissim.scene.shapes import Gaussians
 from realissim.splatting import derivative_kernels
 from realissim.splatting import raster_kernels as kernels
@@ -40,15 +41,20 @@ def _compact_groups(points: np.ndarray, members: np.ndarray) -> list[np.ndarray]
 class WarpRenderer:
     def __init__(self, parts: Sequence[Gaussians | None], device: str = "cpu") -> None:
         self._device = device
-        gaussians, chunks = self._upload(parts)
-        self._spheres = np.array([np.append(*_sphere(part, slice(None))) for part in parts])
+        self._gaussians, chunks = self._upload(parts)
+        self._bonded = {i: part.bonds for i, part in enumerate(parts) if part is not None and part.bonds is not None}
+        self._particle_count = sum(len(bonds.rest) for bonds in self._bonded.values())
+        self._spheres = np.array([np.append(*_sphere(part, slice(None))) for part in parts]).reshape(-1, 4)
+        self._spheres[list(self._bonded), 3] = np.inf  # never culled
         self.viewports, self.pixels = Buffer(kernels.Viewport, device), Buffer(kernels.vec8, device)
         self._labels, self._counts, self._bins, self._totals = (Buffer(wp.int32, device) for _ in range(4))
         self._order, self._scratch = Buffer(wp.vec2i, device), Buffer(wp.vec2i, device)
         self._jobs, self._poses = Buffer(kernels.Job, device), Buffer(wp.transform, device)
-        self._splats = Buffer(kernels.Splat, device)
+        self._splats, self._motions = Buffer(kernels.Splat, device), Buffer(kernels.Motion, device)
         self._project = Launcher(
-            kernels.project, gaussians, chunks, self._jobs, self.viewports, self._poses, self._splats, self._counts
+            kernels.project,
+            *(self._gaussians, chunks, self._jobs, self.viewports, self._poses, self._upload_bonds(), self._motions),
+            *(self._splats, self._counts),
         )
         self._sort = Launcher(
             kernels.sort_by_depth,
@@ -64,29 +70,68 @@ class WarpRenderer:
     def _upload(self, parts: Sequence[Gaussians | None]) -> tuple[Buffer, Buffer]:
         total = sum(len(part) for part in parts if part is not None)
         gaussians, chunks = Buffer(kernels.Gaussian, self._device), Buffer(kernels.Chunk, self._device)
-        table, first = gaussians.reserve(total), 0
+        table, first, bonded = gaussians.reserve(total), 0, 0
+        self._stored: list[tuple[int, np.ndarray]] = []  # per part: its first row, and the Gaussian in each row
         rows: list[tuple] = []
         self._chunks_of: list[range] = []
         for index, part in enumerate(parts):
             start = len(rows)
-            for members in _compact_groups(part.means, np.arange(len(part))) if part is not None else []:
+            groups = _compact_groups(part.means, np.arange(len(part))) if part is not None else []
+            self._stored.append((first, np.concatenate([np.zeros(0, int), *groups])))
+            for members in groups:
                 assert part is not None
                 means, scales, block = part.means[members], part.scales[members], table[first : first + len(members)]
                 block["mean"], block["opacity"] = means, part.opacities[members]
                 block["axes"] = poses.rotation_matrix(part.orientations[members]) * scales[:, None, :]
                 block["color"], block["normal"] = part.colors[members], part.normals[members]
-                rows.append((first, len(members), index + 1, part.one_sided, *_sphere(part, members)))
-                first += len(members)
+                traits = part.one_sided, part.lit, -1 if part.bonds is None else bonded
+                rows.append((first, len(members), index + 1, *traits, *_sphere(part, members)))
+                first, bonded = first + len(members), bonded + len(members) * (part.bonds is not None)
             self._chunks_of.append(range(start, len(rows)))
         gaussians.upload(total)
         chunks.write(np.array(rows, chunks.reserve(0).dtype))
         return gaussians, chunks
 
+    def _upload_bonds(self) -> Buffer:
+        buffer, first, first_particle = Buffer(kernels.Bond, self._device), 0, 0
+        table = buffer.reserve(sum(len(bonds.weights) for bonds in self._bonded.values()))
+        for part, bonds in self._bonded.items():
+            order = self._stored[part][1]
+            block = table[first : first + len(order)]
+            block["particles"], block["weights"] = bonds.particles[order] + first_particle, bonds.weights[order]
+            first, first_particle = first + len(order), first_particle + len(bonds.rest)
+        buffer.upload(first)
+        return buffer
+
+    def _upload_motions(self, views: Sequence[View]) -> None:
+        table = self._motions.reserve(len(views) * self._particle_count).reshape(len(views), -1)
+        done: dict[int, int] = {}  # the views of one world share their array
+        for index, view in enumerate(views):
+            if self._bonded.keys().isdisjoint(view.parts):
+                continue
+            if view.particles is None or view.particles.shape != (self._particle_count, 7):
+                raise ValueError(f"a view that shows a deformable needs `particles` [{self._particle_count}, 7]")
+            if (same := done.setdefault(id(view.particles), index)) != index:
+                table[index] = table[same]
+                continue
+            first = 0
+            for bonds in self._bonded.values():
+                own = slice(first, first := first + len(bonds.rest))
+                table["linear"][index, own], table["offset"][index, own] = particle_motions(bonds, view.particles[own])
+        self._motions.upload(table.size)
+
+    def recolor(self, part: int, colors: np.ndarray) -> None:
+        first, order = self._stored[part]
+        self._gaussians.reserve(first + len(order))["color"][first:] = colors[order]
+        self._gaussians.upload(first + len(order))
+
     def _plan(self, shown: list[tuple[int, ...]]) -> None:
         jobs: list[tuple[int, int, int]] = []
         self._planned, self._job_bounds, pose = shown, [0], 0
         for view, parts in enumerate(shown):
-            jobs += [(view, chunk, pose + i) for i, part in enumerate(parts) for chunk in self._chunks_of[part]]
+            for i, part in enumerate(parts):
+                placing = view * self._particle_count if part in self._bonded else pose + i
+                jobs += [(view, chunk, placing) for chunk in self._chunks_of[part]]
             pose += len(parts)
             self._job_bounds.append(len(jobs))
         self._jobs.write(np.array(jobs, self._jobs.reserve(0).dtype))
@@ -117,11 +162,13 @@ class WarpRenderer:
         table = self.viewports.reserve(len(views))
         for index, view in enumerate(views):
             k, jobs = view.intrinsics, self._job_bounds[index : index + 2]
-            table[index] = (view.X_WC, (k.fx, k.fy), (k.cx, k.cy), k.width, k.height, size, *jobs)
+            table[index] = (view.X_WC, (k.fx, k.fy), (k.cx, k.cy), k.width, k.height, size, *jobs, view.light)
             self._layout.append((size, k.height, k.width))
             size += k.width * k.height
         self.viewports.upload(len(views))
         self._poses.write(np.concatenate([view.X_WP for view in views]))
+        if self._bonded:
+            self._upload_motions(views)
         self.pixels.reserve(size)
         self._labels.reserve(size)
         self._project(self._job_bounds[-1])

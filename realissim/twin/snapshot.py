@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +25,14 @@ class ObjectSnapshot:
 
 
 @dataclass(frozen=True, eq=False)
+class DeformableSnapshot(ObjectSnapshot):
+    """Pose and twist are those of the rigid motion that fits the particles best."""
+
+    particle_orientations: np.ndarray  # [N, 4] xyzw: from the object's frame at rest to the world
+    particle_forces: np.ndarray  # [N, 3] N, the visual force on each
+
+
+@dataclass(frozen=True, eq=False)
 class RobotSnapshot:
     joint_names: tuple[str, ...]
     positions: np.ndarray  # [J] rad or m
@@ -38,3 +46,6 @@ class Snapshot:
     objects: dict[str, ObjectSnapshot]  # the rigid objects
     robots: dict[str, RobotSnapshot]  # those whose joints have been heard
     cameras: dict[str, CameraSnapshot]  # those that have delivered a frame
+    deformables: dict[str, DeformableSnapshot] = field(default_factory=dict)
+    # [N, 3] RGB of the Gaussians of each object that has learnt colours; the same read-only array until they change.
+    colors: dict[str, np.ndarray] = field(default_factory=dict)

@@ -102,7 +102,8 @@ class Twin:
         """The twin after the last step. Its arrays are the caller's to keep."""
         covariances = self._estimator.covariances(self._time_ns or 0, self._state.body_poses[0])
         objects = {body.name: self._object(i, self._state, covariances[i]) for i, body in enumerate(self.scene.bodies)}
-        return Snapshot(self._time_ns or 0, objects, self._robots.snapshots(), self._estimator.cameras.reports())
+        robots, cameras = self._robots.snapshots(), self._estimator.cameras.reports()
+        return Snapshot(self._time_ns or 0, objects, robots, cameras, colors=dict(self._estimator.painter.colors))
 
     def _object(self, index: int, state: State, covariance: np.ndarray) -> ObjectSnapshot:
         body, verdict = self.scene.bodies[index], self._estimator.watches[index].verdict

@@ -1,0 +1,102 @@
+"""The commands that join a ROS graph."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from realissim.cli.commands import options
+from realissim.cli.commands.group import commands
+from realissim.cli.commands.options import PATH, Positive, RosCommand
+from realissim.cli.folders import unused_folder
+
+
+@commands.command(cls=RosCommand)
+@options.scene
+@click.option(
+    "--mode",
+    type=click.Choice(["mirror", "lead", "offline"]),
+    default="mirror",
+    show_default=True,
+    help="mirror follows the real robot and cameras; offline is physics alone; lead is not in this version.",
+)
+@options.rate
+@click.option("--namespace", default="/twin", show_default=True, help="Of the twin's nodes and topics.")
+@click.option("--out", type=PATH, metavar="DIR", help="Also write results, as `track` does.")
+@options.video
+@options.overwrite
+def run(
+    scene: Path,
+    mode: str,
+    rate: float,
+    namespace: str,
+    out: Path | None,
+    video: bool,
+    overwrite: bool,
+    ros_args: list[str],
+) -> None:
+    """Run the twin on live ROS 2 topics, until Ctrl-C."""
+    if out is not None:
+        from realissim.cli.run import run_and_keep
+        from realissim.twin.results import Results
+
+        results = Results(out, overwrite=overwrite, about={"scene": str(scene), "mode": mode})
+        run_and_keep(scene, mode, rate, namespace, ros_args, results, video)
+    elif video:
+        raise click.UsageError("--video needs --out DIR to put the film in.")
+    else:
+        from realissim.ros.stack import run
+
+        run(scene, mode=mode, rate=rate, namespace=namespace, ros_args=ros_args)
+
+
+@commands.command(cls=RosCommand)
+@options.scene
+@click.argument("recording", type=PATH)
+@click.option("--speed", type=Positive(1000), default=1.0, show_default=True, help="Times the recorded speed.")
+@click.option("--loop", is_flag=True, help="Start over at the end, until Ctrl-C.")
+@click.option("--clock", is_flag=True, help="Publish /clock and keep the recorded stamps, for use_sim_time.")
+@click.option(
+    "--wait", type=click.FloatRange(0), default=5.0, show_default=True, metavar="SECONDS", help="For subscribers."
+)
+def play(scene: Path, recording: Path, speed: float, loop: bool, clock: bool, wait: float, ros_args: list[str]) -> None:
+    """Publish a recording on the scene's topics."""
+    from realissim.cli.console import say
+    from realissim.ros.player import play
+
+    play(scene, recording, speed=speed, loop=loop, clock=clock, wait=wait, ros_args=ros_args, say=say)
+
+
+@commands.command(cls=RosCommand)
+@options.scene
+@click.argument("recording", type=PATH, required=False)
+@click.option("--out", type=PATH, metavar="DIR", help="For the pictures.  [default: a new out/doctor]")
+@options.overwrite
+@click.option(
+    "--listen", type=Positive(3600), default=5.0, show_default=True, metavar="SECONDS", help="To live topics."
+)
+def doctor(
+    scene: Path, recording: Path | None, out: Path | None, overwrite: bool, listen: float, ros_args: list[str]
+) -> None:
+    """Check a scene against a recording, or against live topics.
+
+    Reports topics, rates, frame loss, QoS, clock skew and objects out of view, and draws the scene over each camera's
+    picture. Fails if something must be mended.
+    """
+    from realissim.cli.doctor.command import doctor
+
+    doctor(scene, recording, out or unused_folder("doctor"), overwrite, listen, ros_args)
+
+
+@commands.command()
+@click.option("--out", type=PATH, metavar="DIR", help="For results and film.  [default: a new out/demo]")
+@options.overwrite
+def demo(out: Path | None, overwrite: bool) -> None:
+    """Play the sample through the live nodes, and score it.
+
+    Its ROS traffic stays on this machine, in a domain of its own.
+    """
+    from realissim.cli.demo import demo
+
+    demo(out or unused_folder("demo"), overwrite)

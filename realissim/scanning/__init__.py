@@ -1,0 +1,1 @@
+"""RGB-D views of a table in, a scene out."""

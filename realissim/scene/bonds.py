@@ -1,0 +1,70 @@
+"""Bonds Gaussians to a deformable's particles, so that they move, turn and stretch with them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from realissim.geometry import poses
+from realissim.scene.shapes import Bonds, Gaussians
+
+CARRIERS = 4  # particles per Gaussian
+# In directions where a particle has no neighbours, such as across a rope, its own orientation decides.
+RIGIDITY = 0.02
+
+
+def bonded(gaussians: Gaussians, rest: np.ndarray, elements: np.ndarray) -> Gaussians:
+    """Each hangs on its nearest particle and that one's neighbours, never on a fold that only lies close by."""
+    from scipy.spatial import cKDTree
+
+    neighbours = _neighbours(len(rest), elements)
+    nearest = cKDTree(rest).query(gaussians.means)[1]
+    candidates = np.c_[nearest, neighbours[nearest]]
+    squared = ((rest[candidates] - gaussians.means[:, None]) ** 2).sum(-1)
+    squared[:, 1:][candidates[:, 1:] == nearest[:, None]] = np.inf
+    order = np.argsort(squared, axis=1, kind="stable")[:, :CARRIERS]
+    particles, squared = np.take_along_axis(candidates, order, 1), np.take_along_axis(squared, order, 1)
+    spacing = np.median(np.linalg.norm(rest[elements[:, 0]] - rest[elements[:, 1]], axis=1))
+    weights = np.exp((squared[:, :1] - squared) / (0.4 * spacing**2))
+    weights /= weights.sum(1, keepdims=True)
+    return replace(gaussians, bonds=Bonds(particles.astype(np.int32), weights.astype(np.float32), rest, neighbours))
+
+
+def particle_motions(bonds: Bonds, particle_poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The affine map around each particle, from the object's frame to the world: [P, 3, 3] and [P, 3]."""
+    positions = particle_poses[:, :3]
+    at_rest = bonds.rest[bonds.neighbours] - bonds.rest[:, None]
+    now = positions[bonds.neighbours] - positions[:, None]
+    moments = at_rest.transpose(0, 2, 1) @ at_rest
+    ridge = RIGIDITY * np.trace(moments, axis1=1, axis2=2)[:, None, None] + 1e-12
+    turned = now.transpose(0, 2, 1) @ at_rest + ridge * poses.rotation_matrix(particle_poses[:, 3:])
+    linear = turned @ np.linalg.inv(moments + ridge * np.eye(3))
+    return linear, positions - (linear @ bonds.rest[..., None])[..., 0]
+
+
+def deformed(gaussians: Gaussians, particle_poses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """In the world: means [N, 3], axes [N, 3, 3] whose products A A^T are the covariances, and normals [N, 3]."""
+    bonds = gaussians.bonds
+    assert bonds is not None
+    linear, offset = particle_motions(bonds, particle_poses)
+    linear = np.einsum("nk,nkij->nij", bonds.weights, linear[bonds.particles])
+    means = (linear @ gaussians.means[..., None])[..., 0] + np.einsum(
+        "nk,nki->ni", bonds.weights, offset[bonds.particles]
+    )
+    cofactors = np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]])
+    normals = (cofactors @ gaussians.normals[..., None])[..., 0]
+    axes = linear @ (poses.rotation_matrix(gaussians.orientations) * gaussians.scales[:, None])
+    return means, axes, normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30)
+
+
+def _neighbours(count: int, elements: np.ndarray) -> np.ndarray:
+    """[P, K], with K at least `CARRIERS` - 1."""
+    size = elements.shape[1]
+    pairs = np.unique(np.repeat(elements, size, 1).astype(np.int64) * count + np.tile(elements, size))
+    own, other = np.divmod(pairs, count)
+    own, other = own[own != other], other[own != other]
+    place = np.arange(len(own)) - np.searchsorted(own, own)
+    table = np.repeat(np.arange(count, dtype=np.int32)[:, None], max(place.max(initial=0) + 1, CARRIERS - 1), 1)
+    table[own, place] = other
+    return table
