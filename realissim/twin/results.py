@@ -6,27 +6,26 @@ import csv
 import io
 import json
 import os
-import shutil
-import tempfile
-import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
 from realissim.errors import UserError
 from realissim.recording.health import Health
-from realissim.twin.snapshot import Snapshot
+from realissim.twin.particle_archive import ParticleArchive, append_whole
+from realissim.twin.snapshot import ObjectSnapshot, Snapshot
+from realissim.twin.state_log import HEADER, StateLog, json_line
 from realissim.twin.summary import Summary
 
 POSES, PARTICLES, SUMMARY, FILM = "poses.csv", "particles.npz", "summary.json", "film.mp4"
-_FILES = (POSES, PARTICLES, SUMMARY, FILM)
+DEFORMABLES, STATES = "deformables.csv", "states.jsonl"
+_FILES = (POSES, DEFORMABLES, PARTICLES, STATES, SUMMARY, FILM)
 _HEADER = "time,object,x,y,z,qx,qy,qz,qw,status\n"
 
 _HEALTH_PERIOD_NS, _SUMMARY_PERIOD_NS = 100_000_000, 2_000_000_000  # on the twin's clock
-_PARTICLES_GROWTH = 1.25  # an .npz cannot be appended to; rewriting it at this growth keeps the total cost linear
+_PARTICLES_GROWTH = 1.25  # packing particles.npz anew at this growth keeps the total cost linear
 
 
 class Results:
@@ -41,8 +40,12 @@ class Results:
         self._health: Callable[[], Sequence[Health]] = tuple
         self._warnings: Sequence[str] = ()
         self._files = ExitStack()
-        self._poses: IO[bytes] | None = None
-        self._times: IO[bytes]  # float64 seconds, spooled to disk so that memory stays flat
+        self._logs: dict[str, IO[bytes]] = {}  # the files that grow by lines
+        self._states = StateLog()
+        self._particles: ParticleArchive
+        self._packer: ThreadPoolExecutor
+        self._packing: Future[None] = Future()
+        self._packing.set_result(None)
         self._new_folders = [path for path in (self.folder, *self.folder.parents) if not os.path.lexists(path)]
         self._health_ns = self._summary_ns = self._particles_ticks = 0
         self._check_folder()
@@ -54,7 +57,8 @@ class Results:
         self.complete &= failure is None
         # A full disk would fail here again, and hide the first error.
         with self._files, suppress(UserError) if failure else ExitStack():
-            if self._poses is not None:
+            if self._logs:
+                self._packer.shutdown()
                 self._summary.add_health(self._health(), 0)
                 self._save_particles()
                 self._save_summary()
@@ -69,19 +73,23 @@ class Results:
 
     def add(self, snapshot: Snapshot, tick_seconds: float) -> None:
         """`tick_seconds` is how long the tick took to compute."""
-        now_ns, is_first = snapshot.time_ns, self._poses is None
+        now_ns, is_first = snapshot.time_ns, not self._logs
         if is_first:
             self._health_ns = now_ns
-        with self._writing(POSES):
-            self._poses = self._poses or self._start()
-            _append_whole(self._poses, (_HEADER if is_first else "") + _rows(snapshot))
-            self._times.write(np.float64(now_ns / 10**9).tobytes())
+            self._start(snapshot)
+        self._append(POSES, _rows(now_ns, snapshot.objects))
+        self._append(DEFORMABLES, _rows(now_ns, snapshot.deformables))
+        self._append(STATES, self._states.line(snapshot))
+        with self._writing(PARTICLES):
+            self._particles.add(snapshot)
         self._summary.add(snapshot, tick_seconds)
         if is_first or abs(now_ns - self._health_ns) >= _HEALTH_PERIOD_NS:
             self._summary.add_health(self._health(), max(now_ns - self._health_ns, 0))
             self._health_ns = now_ns
-        if self.ticks >= _PARTICLES_GROWTH * self._particles_ticks:
+        if is_first:
             self._save_particles()
+        else:
+            self._keep_particles_fresh()
         if is_first or abs(now_ns - self._summary_ns) >= _SUMMARY_PERIOD_NS:
             self._save_summary()
             self._summary_ns = now_ns
@@ -92,10 +100,10 @@ class Results:
 
     def discard(self) -> None:
         """Removes what this run has written, and the folders that it made."""
-        if self._poses is None:
+        if not self._logs:
             return
         self._files.close()
-        self._poses = None
+        self._logs.clear()
         self._remove_files()
         with suppress(OSError):  # someone else has put a file there
             for folder in self._new_folders:
@@ -112,32 +120,38 @@ class Results:
                 f"{self.folder} already holds results ({', '.join(found)}). Choose another folder, or add --overwrite."
             )
 
-    def _start(self) -> IO[bytes]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        if self._overwrite:
-            self._remove_files()
-        self._times = self._files.enter_context(tempfile.TemporaryFile(dir=self.folder, buffering=0))  # noqa: SIM115
-        # "x" fails if another run has taken the folder since it was checked.
-        return self._files.enter_context((self.folder / POSES).open("xb", buffering=0))
+    def _start(self, first: Snapshot) -> None:
+        with self._writing(POSES):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if self._overwrite:
+                self._remove_files()
+            self._particles = self._files.enter_context(ParticleArchive(self.folder, first))
+        self._packer = self._files.enter_context(ThreadPoolExecutor(1, "particles"))
+        headers = {POSES: _HEADER, STATES: json_line(HEADER)} | ({DEFORMABLES: _HEADER} if first.deformables else {})
+        for name, header in headers.items():
+            with self._writing(name):  # "x" fails if another run has taken the folder since it was checked
+                self._logs[name] = self._files.enter_context((self.folder / name).open("xb"))
+            self._append(name, header)
+
+    def _append(self, name: str, text: str) -> None:
+        if text:
+            with self._writing(name):
+                append_whole(self._logs[name], text.encode())
 
     def _remove_files(self) -> None:
         for name in _FILES:
             (self.folder / name).unlink(missing_ok=True)
 
+    def _keep_particles_fresh(self) -> None:
+        """Packing a long run takes seconds, for which the loop must not wait."""
+        if self._packing.done():
+            self._packing.result()
+            if self.ticks >= _PARTICLES_GROWTH * self._particles_ticks:
+                self._packing, self._particles_ticks = self._packer.submit(self._save_particles), self.ticks
+
     def _save_particles(self) -> None:
-        header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": (self._times.tell() // 8,)}
-        with (
-            self._replacing(PARTICLES) as file,
-            zipfile.ZipFile(file, "w") as archive,
-            archive.open("time.npy", "w", force_zip64=True) as member,
-        ):
-            np.lib.format.write_array_header_1_0(member, header)
-            self._times.seek(0)
-            try:
-                shutil.copyfileobj(self._times, member)
-            finally:
-                self._times.seek(0, os.SEEK_END)
-        self._particles_ticks = self.ticks
+        with self._replacing(PARTICLES) as file:
+            self._particles.pack(file)
 
     def _save_summary(self) -> None:
         with self._replacing(SUMMARY) as file:
@@ -170,21 +184,10 @@ def format_time(time_ns: int) -> str:
     return f"{'-' if time_ns < 0 else ''}{seconds}.{rest:09d}"
 
 
-def _rows(snapshot: Snapshot) -> str:
-    text, time = io.StringIO(), format_time(snapshot.time_ns)
+def _rows(time_ns: int, objects: Mapping[str, ObjectSnapshot]) -> str:
+    text, time = io.StringIO(), format_time(time_ns)
     csv.writer(text, lineterminator="\n").writerows(
         (time, name, *(f"{value:.7f}" for value in item.pose.tolist()), item.status.value)
-        for name, item in snapshot.objects.items()
+        for name, item in objects.items()
     )
     return text.getvalue()
-
-
-def _append_whole(file: IO[bytes], text: str) -> None:
-    """Writes all of the text or, when the disk is full, none of it."""
-    data, start = text.encode(), file.tell()
-    try:
-        while data:
-            data = data[file.write(data) :]
-    except OSError:
-        file.truncate(start)
-        raise

@@ -11,6 +11,7 @@ from typing import Any
 from realissim.recording import health
 from realissim.recording.health import Health
 from realissim.scene.state import Status
+from realissim.twin.particle_archive import archive_keys
 from realissim.twin.snapshot import CameraSnapshot, ObjectSnapshot, Snapshot
 
 FORMAT = 1
@@ -108,6 +109,7 @@ class Summary:
         self._tick_ms: Counter[float] = Counter()  # to three digits, so that the number of keys is bounded
         self._objects: defaultdict[str, _ObjectLog] = defaultdict(_ObjectLog)
         self._inputs: defaultdict[tuple[str, str], InputLog] = defaultdict(InputLog)  # by kind and name
+        self._particles: dict[str, dict[str, str]] = {}  # what a deformable's entry has beyond a rigid object's
         self._cameras: dict[str, CameraSnapshot] = {}
         self._bumped_at: dict[str, float] = {}
 
@@ -115,9 +117,10 @@ class Summary:
         self._end = time = snapshot.time_ns / 10**9
         if not self.ticks:
             self._start = time
+            self._particles = {name: {"particles": key} for name, key in archive_keys(snapshot.deformables).items()}
         self.ticks += 1
         self._tick_ms[float(f"{1000 * tick_seconds:.3g}")] += 1
-        for name, item in snapshot.objects.items():
+        for name, item in (*snapshot.objects.items(), *snapshot.deformables.items()):
             self._objects[name].add(item, time)
         self._cameras |= snapshot.cameras
         for name, camera in snapshot.cameras.items():
@@ -145,7 +148,7 @@ class Summary:
             "start": self._start,
             "end": self._end,
             "tick_ms": {"p50": self._tick_percentile(0.5), "p99": self._tick_percentile(0.99)},
-            "objects": {name: log.as_json() for name, log in self._objects.items()},
+            "objects": {name: log.as_json() | self._particles.get(name, {}) for name, log in self._objects.items()},
             "cameras": {
                 name: {"health": None, "misalignment_rad": None, "bumped": False} | entry
                 for name, entry in inputs["camera"].items()

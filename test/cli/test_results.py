@@ -1,4 +1,6 @@
+import csv
 import json
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,10 +9,11 @@ import pytest
 from cli import shell
 
 from realissim import Snapshot, Status, UserError
+from realissim.cli import console
 from realissim.geometry import poses
 from realissim.recording.health import Health
 from realissim.twin.results import Results, format_time
-from realissim.twin.snapshot import CameraSnapshot, ObjectSnapshot
+from realissim.twin.snapshot import CameraSnapshot, DeformableSnapshot, ObjectSnapshot
 from realissim.twin.summary import MAX_LOST_SPANS
 
 FORMATS = Path(__file__).parent / "formats"
@@ -76,6 +79,57 @@ def test_the_summary_of_a_flickering_object_stays_bounded(tmp_path):
     cup = shell.summary(tmp_path)["objects"]["cup"]
     assert (len(cup["lost_spans"]), cup["times_lost"]) == (MAX_LOST_SPANS, MAX_LOST_SPANS + 10)
     assert all(first == last for first, last in cup["lost_spans"])
+
+
+def with_deformables(tick, statuses, count=4):
+    rigid, deformables = snapshot(tick, {"cup": "tracked"}), {}
+    for number, (name, item) in enumerate(snapshot(tick, statuses).objects.items()):
+        fields = vars(item) | {"particles": np.full((count + number, 3), tick + number / 8)}
+        turns = np.tile(poses.IDENTITY[3:], (count + number, 1))
+        deformables[name] = DeformableSnapshot(**fields, particle_orientations=turns, particle_forces=turns[:, :3])
+    return replace(rigid, deformables=deformables)
+
+
+def test_deformables_have_particles_and_statuses_and_stay_out_of_the_poses(tmp_path, capsys):
+    statuses = ["tracked", "lost", "tracked", "predicted"]
+    with Results(tmp_path) as results:
+        for tick, status in enumerate(statuses):
+            results.add(with_deformables(tick, {"rope": status}), 0.001)
+    assert {row["object"] for row in shell.rows(tmp_path)} == {"cup"}
+    with (tmp_path / "deformables.csv").open() as file:
+        assert [(row["object"], row["status"]) for row in csv.DictReader(file)] == [("rope", s) for s in statuses]
+    with np.load(tmp_path / "particles.npz") as particles:
+        assert particles["time"].shape == (4,)
+        assert particles["rope"].tolist() == [[[tick] * 3] * 4 for tick in range(4)]
+    console.report(shell.summary(tmp_path), tmp_path, video=False)
+    printed = capsys.readouterr()
+    assert "rope: tracked 50.0%" in printed.out
+    assert "rope was lost once" in printed.err
+
+
+def test_no_name_of_a_deformable_takes_the_place_of_another_array(tmp_path):
+    names = ["time", "time_", "time.npy", "a.npy", "a", "file", "shelf/tuch ä, 1"]
+    with Results(tmp_path) as results:
+        results.add(with_deformables(0, dict.fromkeys(names, "tracked")), 0.001)
+    keys = [shell.summary(tmp_path)["objects"][name]["particles"] for name in names]
+    assert keys == ["time__", "time_", "time.npy_", "a.npy_", *names[4:]]
+    with np.load(tmp_path / "particles.npz") as particles:
+        assert particles["time"].tolist() == [START_NS / 10**9]
+        assert [particles[key].shape for key in keys] == [(1, 4 + number, 3) for number in range(len(names))]
+
+
+def test_particles_do_not_pile_up_in_memory(tmp_path):
+    tracemalloc.start()
+    try:
+        with Results(tmp_path) as results:
+            for tick in range(300):
+                results.add(with_deformables(tick, {"cloth": "tracked"}, count=3000), 0.001)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    with np.load(tmp_path / "particles.npz") as particles:
+        assert (particles["cloth"] == np.arange(300)[:, None, None]).all()
+        assert peak < particles["cloth"].nbytes / 3
 
 
 def test_of_two_runs_into_one_folder_the_second_is_refused(tmp_path):

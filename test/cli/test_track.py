@@ -49,7 +49,7 @@ def test_the_sample_is_tracked_to_a_millimetre(run):
 def test_the_files_agree(run):
     out, _ = run
     rows, summary = shell.rows(out), shell.summary(out)
-    assert sorted(path.name for path in out.iterdir()) == ["particles.npz", "poses.csv", "summary.json"]
+    assert sorted(path.name for path in out.iterdir()) == ["particles.npz", "poses.csv", "states.jsonl", "summary.json"]
     assert [row["time"] for row in rows[:2]] == ["1750000000.000000000", "1750000000.033333333"]
     with np.load(out / "particles.npz") as particles:
         assert particles["time"].tolist() == [float(row["time"]) for row in rows]
@@ -161,7 +161,7 @@ def test_a_full_disk_gets_one_message_and_leaves_whole_rows(run, tmp_path):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
 
-    assert "poses.csv: File too large" in shell.fails(*TRACK_SAMPLE, tmp_path, preexec_fn=limit_file_size)
+    assert "states.jsonl: File too large" in shell.fails(*TRACK_SAMPLE, tmp_path, preexec_fn=limit_file_size)
     rows = shell.rows(tmp_path)
     assert [row["time"] for row in rows] == [row["time"] for row in shell.rows(run[0])[: len(rows)]]
     assert rows[-1]["status"] == "tracked"
