@@ -17,8 +17,8 @@ FRICTION = 0.4  # of its links against objects
 _SHOULDER_HEIGHT, _LIMB_LENGTH, _WRIST_TO_TIP = 0.2, 0.3, 0.2  # m; upper arm and forearm are equally long
 
 
-def joints_for_tip(position: np.ndarray) -> np.ndarray:
-    """The elbow-up joint positions that put the tip at a world position, with its axes along the world's."""
+def joints_for_tip(position: np.ndarray, facing: float = 0.0) -> np.ndarray:
+    """The elbow-up joint positions that put the tip at a world position, upright and turned by `facing` rad."""
     x, y, z = position
     reach, rise = math.hypot(x, y), z + _WRIST_TO_TIP - _SHOULDER_HEIGHT
     stretch = math.hypot(reach, rise) / (2 * _LIMB_LENGTH)
@@ -26,4 +26,4 @@ def joints_for_tip(position: np.ndarray) -> np.ndarray:
         raise ValueError(f"the arm cannot reach {np.round(position, 3)}")
     yaw, elbow = math.atan2(y, x), 2 * math.acos(stretch)
     shoulder = -math.atan2(rise, reach) - elbow / 2
-    return np.array([yaw, shoulder, elbow, -shoulder - elbow, -yaw])
+    return np.array([yaw, shoulder, elbow, -shoulder - elbow, facing - yaw])

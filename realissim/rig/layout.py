@@ -33,6 +33,8 @@ class RigCamera:
     noise: float = 2.0  # standard deviation in grey levels
     has_depth: bool = False
     has_mask: bool = False
+    raw_depth: bool = False  # noisier, with holes and a limited range, as from a stereo camera without filters
+    depth_once: bool = False  # only the first picture has depth
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,3 +45,9 @@ class Layout:
     sunlight: np.ndarray  # [3] the direction in which the light that casts shadows travels
     tip: np.ndarray  # [3] m, where the pusher starts
     has_hand: bool = False  # a person's hand, which cameras see and nothing touches
+    facing: float = 0.0  # rad by which the tool starts turned about the vertical
+
+    @property
+    def names(self) -> list[str]:
+        """Of all objects, in the order of their labels."""
+        return [prop.name for prop in self.props]

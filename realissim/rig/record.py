@@ -12,6 +12,7 @@ import numpy as np
 from realissim.errors import UserError
 from realissim.rig.bag_output import BagOutput
 from realissim.rig.director import Director, Script
+from realissim.rig.heldout import write_heldout
 from realissim.rig.renderer import Renderer
 from realissim.rig.scenarios import SCENARIOS, stage
 from realissim.rig.scene_file import write_scene
@@ -48,7 +49,9 @@ def record(
     with closing(Renderer(director.world)) as renderer:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            write_scene(layout, folder, np.random.default_rng(seed), scenario.gives_start_poses)
+            write_scene(layout, folder, np.random.default_rng(seed), scenario.known)
+            if not scenario.known.shapes:
+                write_heldout(layout, renderer, folder, np.random.default_rng(seed))
         except OSError as error:
             raise UserError(f"Cannot write to {folder} ({error.strerror}). Choose another folder.") from error
         path = folder / "recording"

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from realissim.errors import UserError
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
-from realissim.rig import scripts, shapes, textures
+from realissim.rig import scan_scenes, scripts, shapes, textures
 from realissim.rig.director import Director, Script
 from realissim.rig.layout import Layout, Prop, RigCamera
+from realissim.rig.scene_file import Known
 from realissim.rig.staging import (
     CENTER,
     heading,
@@ -30,10 +31,11 @@ from realissim.rig.staging import (
 @dataclass(frozen=True)
 class Scenario:
     description: str
-    layout: Callable[[np.random.Generator], Layout]
+    layout: Callable[..., Layout]  # of a generator, and of the seed too if `takes_seed`
     script: Callable[[Director], Script]
-    gives_start_poses: bool = True  # whether the scene file says where the rigid objects are
+    known: Known = field(default_factory=Known)
     as_videos: bool = False  # an Embodied Gaussians folder, which is far smaller than a bag
+    takes_seed: bool = False
 
 
 def _near_center(rng: np.random.Generator) -> np.ndarray:
@@ -116,6 +118,8 @@ def _slippery_block(rng: np.random.Generator) -> Layout:
     return random_layout(rng, [replace(prop, friction=round(rng.uniform(0.22, 0.28), 2))])
 
 
+_TO_SCAN = Known(shapes=False)
+
 SCENARIOS = {
     "push": Scenario("Three off-centre pushes slide and turn a block", _one_block, scripts.three_pushes),
     "low-contrast": Scenario("The block is close to the table's colour", _low_contrast, scripts.three_pushes),
@@ -131,7 +135,7 @@ SCENARIOS = {
         "The block has no start pose, and jumps 15 cm onto another face",
         _block_with_a_side,
         scripts.jump,
-        gives_start_poses=False,
+        Known(start_poses=False),
     ),
     "cameras": Scenario(
         "Of three unlike cameras one freezes, one is bumped and one drops out", _unlike_cameras, scripts.camera_faults
@@ -141,6 +145,19 @@ SCENARIOS = {
     ),
     "fast": Scenario("Hard shoves send the block sliding at about 0.8 m/s", _slippery_block, scripts.shoves),
     "sample": Scenario("The packaged sample: a T-block is pushed and turned", _sample, scripts.sample, as_videos=True),
+    "scan": Scenario(
+        "One to six unknown objects collide and topple",
+        scan_scenes.clutter,
+        scan_scenes.stir,
+        _TO_SCAN,
+        takes_seed=True,
+    ),
+    "scan-hard": Scenario(
+        "Touching blocks, a flat card, a bin and a hidden colour", scan_scenes.hard, scan_scenes.hard_moves, _TO_SCAN
+    ),
+    "scan-wrist": Scenario(
+        "A wrist camera circles unknown objects", scan_scenes.under_wrist_camera, scan_scenes.orbit_then_push, _TO_SCAN
+    ),
 }
 
 
@@ -151,4 +168,5 @@ def stage(name: str, seed: int = 0) -> Director:
     if seed < 0:
         raise UserError(f"The seed is {seed}. Use 0 or more.")
     rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
-    return Director(SCENARIOS[name].layout(rng), rng)
+    scenario = SCENARIOS[name]
+    return Director(scenario.layout(rng, seed) if scenario.takes_seed else scenario.layout(rng), rng)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,14 @@ from realissim.rig import arm, shapes
 from realissim.rig.layout import Layout, Prop, RigCamera
 
 JOINT_STATES_TOPIC = "/joint_states"
+
+
+@dataclass(frozen=True)
+class Known:
+    """What the scene file's author knows."""
+
+    shapes: bool = True  # else each object is given by `near`, to be scanned
+    start_poses: bool = True
 
 
 def pose_entry(pose: np.ndarray) -> dict[str, list[float]]:
@@ -30,10 +39,15 @@ def camera_topics(camera: RigCamera) -> dict[str, str]:
     return {key: f"/{camera.name}/{topic}" for key, topic in topics.items()}
 
 
-def write_scene(layout: Layout, folder: Path, rng: np.random.Generator, gives_start_poses: bool = True) -> None:
+def write_scene(layout: Layout, folder: Path, rng: np.random.Generator, known: Known) -> None:
     shutil.copyfile(arm.URDF, folder / arm.URDF.name)
+    objects = {}
     for prop in layout.props:
-        shapes.write_obj(prop.shape, folder / f"{prop.name}.obj")
+        if known.shapes:
+            shapes.write_obj(prop.shape, folder / f"{prop.name}.obj")
+            objects[prop.name] = _object_entry(prop, rng, known.start_poses)
+        else:
+            objects[prop.name] = _near_entry(prop.kind, poses.transform_points(prop.pose, prop.shape.top))
     robot = {
         "urdf": arm.URDF.name,
         "joint_states_topic": JOINT_STATES_TOPIC,
@@ -47,7 +61,7 @@ def write_scene(layout: Layout, folder: Path, rng: np.random.Generator, gives_st
         "ground": [0, 0, 1, 0],
         "cameras": {camera.name: _camera_entry(camera) for camera in layout.cameras},
         "robots": {arm.NAME: robot},
-        "objects": {prop.name: _object_entry(prop, rng, gives_start_poses) for prop in layout.props},
+        "objects": objects,
     }
     (folder / "scene.yaml").write_text(yaml.safe_dump(scene, sort_keys=False, default_flow_style=None, width=120))
 
@@ -57,6 +71,10 @@ def _camera_entry(camera: RigCamera) -> dict[str, Any]:
     if camera.parent_link is not None:
         entry["parent_link"] = f"{arm.NAME}/{camera.parent_link}"
     return entry
+
+
+def _near_entry(kind: str, point: np.ndarray) -> dict[str, Any]:
+    return {"kind": kind, "near": (point.round(3) + 0.0).tolist()}
 
 
 def _object_entry(prop: Prop, rng: np.random.Generator, gives_start_pose: bool) -> dict[str, Any]:

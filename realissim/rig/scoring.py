@@ -1,4 +1,4 @@
-"""Scores tracked poses against a rig's ground truth. It needs no MuJoCo."""
+"""Scores tracked poses and particles against a rig's ground truth. It needs no MuJoCo."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
+import yaml
 from numpy.typing import ArrayLike
 
 from realissim.errors import UserError
-from realissim.geometry.poses import displace, displacement, invert, make, transform_points
+from realissim.geometry.poses import compose, displace, displacement, invert, make, transform_points
+from realissim.rig.particle_scoring import ShapeScore, score_particles
 
 START_GRACE = 0.5  # s of `locating` at the start that are not scored
 JUMP_GRACE = 1.0  # s after a jump that count towards the recovery time and not the errors
@@ -32,6 +34,8 @@ class Truth:
     points: dict[str, np.ndarray]  # rigid object -> material points [N, 3] m, in its own frame
     events: tuple[dict[str, Any], ...] = ()  # each has `type`, `start` and `end`
     offset_free: bool = False  # positions are known only up to one constant shift
+    scanned: frozenset[str] = frozenset()  # objects whose frame is the run's own choice, so that only motion counts
+    deformables: dict[str, np.ndarray] = field(default_factory=dict)  # material points in the world [T, N, 3] m
 
     def jumps(self, name: str) -> list[float]:
         return [e["start"] for e in self.events if e["type"] == "jump" and e.get("object", name) == name]
@@ -69,7 +73,7 @@ class Score:
 
 
 def load_truth(folder: Path | str) -> Truth:
-    """Reads `truth.npz` and `truth.json`. Fixtures and deformables are left out."""
+    """Reads `truth.npz` and `truth.json`, and from `scene.yaml` which objects are scanned. Fixtures are left out."""
     path = Path(folder) / "truth.npz"
     try:
         with np.load(path) as archive:
@@ -78,9 +82,17 @@ def load_truth(folder: Path | str) -> Truth:
         names = [key.removesuffix(".pose") for key in arrays if key.endswith(".pose")]
         poses = {name: arrays[f"{name}.pose"] for name in names if name in notes.get("objects", names)}
         points = {name: transform_points(invert(track[0]), arrays[name][0]) for name, track in poses.items()}
-        return Truth(arrays["time"], poses, points, tuple(notes.get("events", ())), notes.get("offset_free", False))
-    except (OSError, EOFError, BadZipFile, KeyError, ValueError) as error:
+        deformables = {name: arrays[name] for name in notes.get("objects", ()) if name not in names}
+        events, offset_free = tuple(notes.get("events", ())), notes.get("offset_free", False)
+        return Truth(arrays["time"], poses, points, events, offset_free, _scanned(path.parent), deformables)
+    except (OSError, EOFError, BadZipFile, KeyError, ValueError, yaml.YAMLError) as error:
         raise UserError(f"{folder} holds no readable truth.npz and truth.json ({error}).") from error
+
+
+def _scanned(folder: Path) -> frozenset[str]:
+    path = folder / "scene.yaml"
+    objects = yaml.safe_load(path.read_text()).get("objects", {}) if path.exists() else {}
+    return frozenset(name for name, entry in objects.items() if "near" in entry)
 
 
 def score(
@@ -96,9 +108,39 @@ def score(
     }
 
 
-def score_run(folder: Path | str, run_dir: Path | str) -> dict[str, Score]:
-    """Scores `poses.csv` in `run_dir` against every rigid object of the truth in `folder`."""
-    truth, path = load_truth(folder), Path(run_dir) / "poses.csv"
+def score_deformables(truth: Truth, times: ArrayLike, particles: Mapping[str, ArrayLike]) -> dict[str, ShapeScore]:
+    """Scores each object in `particles`: positions [T, N, 3] in the world at `times` [T] s."""
+    for name in particles.keys() - truth.deformables.keys():
+        raise UserError(f"The truth has no deformable `{name}`. It has: {', '.join(truth.deformables) or 'none'}.")
+    ticks = np.asarray(times, float)
+    return {
+        name: score_particles(name, truth.times, truth.deformables[name], ticks, np.asarray(track, float))
+        for name, track in particles.items()
+    }
+
+
+def score_run(folder: Path | str, run_dir: Path | str) -> dict[str, Score | ShapeScore]:
+    """Scores `poses.csv` and `particles.npz` in `run_dir` against every object of the truth in `folder`."""
+    truth = load_truth(folder)
+    scores: dict[str, Score | ShapeScore] = {}
+    if truth.poses:
+        scores.update(_score_table(truth, Path(run_dir) / "poses.csv"))
+    if truth.deformables:
+        scores.update(_score_archive(truth, Path(run_dir) / "particles.npz"))
+    return scores
+
+
+def _score_archive(truth: Truth, path: Path) -> dict[str, ShapeScore]:
+    try:
+        with np.load(path) as archive:
+            times, particles = archive["time"], {name: archive[name] for name in truth.deformables}
+    except (OSError, EOFError, BadZipFile, KeyError, ValueError) as error:
+        wanted = ", ".join(["time", *truth.deformables])
+        raise UserError(f"{path} does not hold {wanted} ({error}). Was it made from this scene?") from error
+    return score_deformables(truth, times, particles)
+
+
+def _score_table(truth: Truth, path: Path) -> dict[str, Score]:
     numbers, statuses = defaultdict(list), defaultdict(list)
     try:
         with path.open(newline="") as file:
@@ -130,11 +172,14 @@ def _score_object(truth: Truth, name: str, times: np.ndarray, X_WO: np.ndarray, 
             "Times must be on the recording's clock."
         )
     coverage = np.ptp(times[scored]) / np.ptp(truth.times)
+    X_first = truth.poses_at(name, times[scored][:1])
     searching = np.logical_and.accumulate(statuses == "locating") & (times <= times[0] + START_GRACE)
     if (scored & ~searching).any():
         scored &= ~searching
     times, X_WO, tracked = times[scored], make(X_WO[scored, :3], X_WO[scored, 3:]), statuses[scored] == "tracked"
 
+    if name in truth.scanned:
+        X_WO = compose(X_WO, compose(invert(X_WO[:1]), X_first))
     X_true, points = truth.poses_at(name, times), truth.points[name]
     misses = transform_points(X_WO[:, None], points) - transform_points(X_true[:, None], points)
     offset = np.median(misses.mean(1), axis=0) if truth.offset_free else np.zeros(3)

@@ -13,6 +13,9 @@ from realissim.rig.world import World
 
 JITTER = 0.001  # s by which an exposure may miss its beat
 DEPTH_NOISE = 0.002  # m at 1 m; it grows with the square of the distance, as a stereo camera's does
+RAW_DEPTH_NOISE, RAW_DEPTH_RANGE = 0.0047, 3.0  # m at 1 m, which is 2 mm at 0.65 m; and m
+EDGE_STEP = 0.02  # neighbouring depths that differ by this fraction make an edge
+EDGE_HOLES, SCATTERED_HOLES = 0.6, 0.01  # the fractions of pixels without depth at edges and elsewhere
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,15 +57,24 @@ class Sensor:
         ideal = cv2.transform(renderer.color(camera.intrinsics, X_WC), np.diag(camera.gain))
         rgb = cv2.addWeighted(ideal, 1, self._unit_noise(ideal.shape), camera.noise, 0, dtype=cv2.CV_8U)
         picture = Picture(camera, world.time_ns, rgb)
-        if camera.has_depth or camera.has_mask:
+        has_depth = camera.has_depth and not (camera.depth_once and self._last is not None)
+        if has_depth or camera.has_mask:
             depth, labels = renderer.depth_and_labels(camera.intrinsics, X_WC)
-            if camera.has_depth:
-                measured = depth + DEPTH_NOISE * depth**2 * self._unit_noise(depth.shape)
-                picture = replace(picture, depth=measured)
+            if has_depth:
+                picture = replace(picture, depth=self._measured(depth))
             if camera.has_mask:
                 shades = np.array([0, *(255 * (prop.kind == "rigid") for prop in world.layout.props)], np.uint8)
                 picture = replace(picture, mask=shades[labels])
         return picture
+
+    def _measured(self, depth: np.ndarray) -> np.ndarray:
+        noise = RAW_DEPTH_NOISE if self.camera.raw_depth else DEPTH_NOISE
+        measured = depth + noise * depth**2 * self._unit_noise(depth.shape)
+        if self.camera.raw_depth:
+            steps = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
+            chance = np.where(steps > EDGE_STEP * depth, EDGE_HOLES, SCATTERED_HOLES)
+            measured[(self._rng.random(depth.shape) < chance) | (depth > RAW_DEPTH_RANGE)] = 0
+        return measured
 
     def _unit_noise(self, shape: tuple[int, ...]) -> np.ndarray:
         size = int(np.prod(shape))

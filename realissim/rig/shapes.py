@@ -1,4 +1,4 @@
-"""The meshes of the rig's objects: upright prisms, centred on their bounding box."""
+"""The meshes of the rig's objects: upright solids, centred on their bounding box."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import trimesh
+from numpy.typing import ArrayLike
 
 # An anticlockwise outline about one unit long, and its convex parts as indices into it.
 OUTLINES: dict[str, tuple[list[tuple[float, float]], list[list[int]]]] = {
@@ -24,6 +25,7 @@ OUTLINES: dict[str, tuple[list[tuple[float, float]], list[list[int]]]] = {
     "trapezoid": ([(0, 0), (1, 0), (0.7, 0.55), (0.1, 0.55)], [[0, 1, 2, 3]]),
     "box": ([(0, 0), (1, 0), (1, 0.62), (0, 0.62)], [[0, 1, 2, 3]]),
 }
+_CIRCLE = np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(32) * np.pi / 16])
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,12 @@ class Shape:
     @property
     def mesh(self) -> trimesh.Trimesh:
         return trimesh.Trimesh(self.vertices, self.faces, process=False)
+
+    @property
+    def top(self) -> np.ndarray:
+        """A point [3] on the upper surface, as a user would pick it."""
+        part = self.convex_parts[0]
+        return np.array([*part[:, :2].mean(0), part[:, 2].max()])
 
     def surface_points(self, count: int) -> np.ndarray:
         return np.asarray(trimesh.sample.sample_surface(self.mesh, count, seed=0)[0])
@@ -61,8 +69,41 @@ def prism(outline: str, length: float, height: float, width: float | None = None
     return Shape(vertices, np.vstack([cap[:, ::-1], cap + n, walls]), convex_parts)
 
 
+def _loft(outlines: list[np.ndarray], heights: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices and faces of a skin over convex, anticlockwise outlines [N, 2], closed at both ends."""
+    n = len(outlines[0])
+    vertices = np.c_[np.vstack(outlines), np.repeat(heights, n)].round(6)
+    band = np.array(
+        [face for i in range(n) for face in ((i, (i + 1) % n, (i + 1) % n + n), (i, (i + 1) % n + n, i + n))]
+    )
+    cap = np.array([(0, i, i + 1) for i in range(1, n - 1)])
+    bands = [band + first for first in range(0, len(vertices) - n, n)]
+    return vertices, np.vstack([cap[:, ::-1], cap + len(vertices) - n, *bands])
+
+
+def cylinder(radius: float, height: float) -> Shape:
+    vertices, faces = _loft([radius * _CIRCLE] * 2, (-height / 2, height / 2))
+    return Shape(vertices, faces, (vertices,))
+
+
+def bun(length: float, width: float, height: float) -> Shape:
+    """An ellipsoid with its bottom cut off, so that it does not roll."""
+    latitudes = np.linspace(-0.6, 1.45, 12)
+    heights = np.interp(np.sin(latitudes), np.sin(latitudes[[0, -1]]), (-height / 2, height / 2))
+    vertices, faces = _loft([radius * _CIRCLE * (length, width) / 2 for radius in np.cos(latitudes)], heights)
+    return Shape(vertices, faces, (vertices,))
+
+
+def open_bin(length: float, width: float, height: float, wall: float) -> Shape:
+    outer = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (length, width) / 2
+    inner = outer - wall * np.sign(outer)
+    vertices, faces = _loft([outer, outer, inner, inner], np.array([0, height, height, wall]) - height / 2)
+    walls = [vertices.reshape(4, 4, 3)[:, [i, (i + 1) % 4]].reshape(-1, 3) for i in range(4)]
+    return Shape(vertices, faces, (*walls, vertices[[0, 1, 2, 3, 12, 13, 14, 15]]))
+
+
 def wrapped(box: Shape, atlas: np.ndarray) -> Shape:
-    """The box with one panel of a three-by-two atlas on each side."""
+    """The shape with one panel of a three-by-two atlas projected on each of its six sides."""
     corners = box.vertices[box.faces] / box.extents + 0.5
     uv = np.empty((len(box.faces), 3, 2))
     for face, normal in enumerate(box.mesh.face_normals):

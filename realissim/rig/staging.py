@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import colorsys
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,8 +32,8 @@ def resting(shape: shapes.Shape, xy: np.ndarray, orientation: np.ndarray) -> np.
     return poses.make((*xy, -poses.rotate(orientation, shape.vertices)[:, 2].min()), orientation)
 
 
-def vivid_color(hue: float) -> np.ndarray:
-    return np.array(colorsys.hsv_to_rgb(hue % 1, 0.8, 0.8))
+def vivid_color(hue: float, saturation: float = 0.8, value: float = 0.8) -> np.ndarray:
+    return np.array(colorsys.hsv_to_rgb(hue % 1, saturation, value))
 
 
 def random_shape(rng: np.random.Generator, scale: float = 1.0) -> tuple[str, shapes.Shape]:
@@ -49,9 +50,14 @@ def random_prop(
 
 
 def random_camera(
-    rng: np.random.Generator, name: str, size: tuple[int, int] = (480, 270), rate: float = 30.0
+    rng: np.random.Generator,
+    name: str,
+    size: tuple[int, int] = (480, 270),
+    rate: float = 30.0,
+    azimuth: float | None = None,
 ) -> RigCamera:
-    azimuth, elevation = AZIMUTHS[name] + rng.uniform(-0.3, 0.3), rng.uniform(0.62, 0.95)
+    azimuth = AZIMUTHS[name] if azimuth is None else azimuth
+    azimuth, elevation = azimuth + rng.uniform(-0.3, 0.3), rng.uniform(0.62, 0.95)
     offset = rng.uniform(0.62, 0.78) * np.array([*(np.cos(elevation) * heading(azimuth)), np.sin(elevation)])
     target = np.array([*CENTER, 0.03]) + rng.uniform(-0.02, 0.02, 3)
     pose = poses.look_at(target + offset, target, up=(*rng.uniform(-0.04, 0.04, 2), 1))
@@ -75,3 +81,9 @@ def random_layout(rng: np.random.Generator, props: Sequence[Prop]) -> Layout:
         sunlight=np.array([*(rng.uniform(0.35, 0.75) * heading(rng.uniform(-np.pi, np.pi))), -1]),
         tip=np.array([0.24, 0.0, 0.13]),
     )
+
+
+def with_first_depth(layout: Layout) -> Layout:
+    """Ready for a scan: each camera's first picture has depth, and the arm is drawn back."""
+    cameras = tuple(replace(camera, has_depth=True, raw_depth=True, depth_once=True) for camera in layout.cameras)
+    return replace(layout, cameras=cameras, tip=np.array([0.17, 0.0, 0.19]))

@@ -42,6 +42,13 @@ def cutting_mat(rng: np.random.Generator) -> np.ndarray:
 TABLES = (wood, stone, cutting_mat)
 
 
+def plain_with_underside(color: np.ndarray, underside: np.ndarray) -> np.ndarray:
+    """Six plain panels, laid out as for `packaging`."""
+    atlas = np.full((128, 192, 3), 255 * color)
+    atlas[64:, 128:] = 255 * underside
+    return atlas.astype(np.uint8)
+
+
 def packaging(rng: np.random.Generator) -> np.ndarray:
     """Six printed panels, three across and two down, each of another hue."""
 

@@ -26,7 +26,7 @@ class World:
         joints = [self.model.joint(f"{arm.NAME}/{name}") for name in arm.JOINTS]
         self._positions = [joint.qposadr[0] for joint in joints]
         self._velocities = [joint.dofadr[0] for joint in joints]
-        self.place_arm(arm.joints_for_tip(layout.tip))
+        self.place_arm(arm.joints_for_tip(layout.tip, layout.facing))
 
     def step(self) -> None:
         """Advances by `STEP_NS`."""
