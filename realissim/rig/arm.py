@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 URDF = Path(__file__).with_name("arm.urdf")
 NAME = "arm"
@@ -17,13 +18,23 @@ FRICTION = 0.4  # of its links against objects
 _SHOULDER_HEIGHT, _LIMB_LENGTH, _WRIST_TO_TIP = 0.2, 0.3, 0.2  # m; upper arm and forearm are equally long
 
 
-def joints_for_tip(position: np.ndarray, facing: float = 0.0) -> np.ndarray:
-    """The elbow-up joint positions that put the tip at a world position, upright and turned by `facing` rad."""
+def joints_for_tip(position: np.ndarray, facing: float = 0.0, lean: float = 0.0) -> np.ndarray:
+    """The elbow-up joint positions that put the tip at a world position, turned by `facing` rad.
+
+    The tool is upright, or its top leans away from the base by `lean` rad.
+    """
     x, y, z = position
-    reach, rise = math.hypot(x, y), z + _WRIST_TO_TIP - _SHOULDER_HEIGHT
+    reach = math.hypot(x, y) + _WRIST_TO_TIP * math.sin(lean)
+    rise = z + _WRIST_TO_TIP * math.cos(lean) - _SHOULDER_HEIGHT
     stretch = math.hypot(reach, rise) / (2 * _LIMB_LENGTH)
     if stretch > 1:
         raise ValueError(f"the arm cannot reach {np.round(position, 3)}")
     yaw, elbow = math.atan2(y, x), 2 * math.acos(stretch)
     shoulder = -math.atan2(rise, reach) - elbow / 2
-    return np.array([yaw, shoulder, elbow, -shoulder - elbow, facing - yaw])
+    return np.array([yaw, shoulder, elbow, lean - shoulder - elbow, facing - yaw])
+
+
+def tip_orientation(position: np.ndarray, facing: float, lean: float) -> np.ndarray:
+    """The quaternion that `joints_for_tip` gives the tip."""
+    yaw = math.atan2(position[1], position[0])
+    return Rotation.from_euler("ZYZ", (yaw, lean, facing - yaw)).as_quat()

@@ -54,7 +54,7 @@ class Director:
         self.props = {prop.name: prop for prop in layout.props}
         self.sensors = {camera.name: Sensor(camera, rng.spawn(1)[0]) for camera in layout.cameras}
         self.events: list[dict[str, Any]] = []  # type, start and end (s on the world's clock), and details
-        self.tip, self.facing = layout.tip, layout.facing  # as last commanded
+        self.tip, self.facing, self.lean = layout.tip, layout.facing, 0.0  # as last commanded
         self.hand = poses.make((0, 0, -5))
 
     def perform(self, script: Script) -> Iterator[int]:
@@ -88,9 +88,11 @@ class Director:
         dx, dy = np.asarray(goal) - self.center(name)[:2]
         return float(np.arctan2(dy, dx))
 
-    def move_tip(self, goal: ArrayLike, seconds: float, facing: float | None = None) -> Script:
-        start, start_facing = self.tip, self.facing
+    def move_tip(self, goal: ArrayLike, seconds: float, facing: float | None = None, lean: float = 0.0) -> Script:
+        """`facing` and `lean` are those of `arm.joints_for_tip`. Without a `facing`, the tool keeps its own."""
+        start, start_facing, start_lean = self.tip, self.facing, self.lean
         for fraction in progress(seconds):
+            self.lean = start_lean + eased(fraction) * (lean - start_lean)
             if facing is not None:
                 self.facing = start_facing + eased(fraction) * (facing - start_facing)
             self._command(start + eased(fraction) * (np.asarray(goal) - start))
@@ -182,4 +184,4 @@ class Director:
 
     def _command(self, tip: np.ndarray) -> None:
         self.tip = tip
-        self.world.set_joint_targets(arm.joints_for_tip(tip, self.facing))
+        self.world.set_joint_targets(arm.joints_for_tip(tip, self.facing, self.lean))

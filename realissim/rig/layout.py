@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from realissim.geometry.camera import Intrinsics
+from realissim.rig.board import Board
 from realissim.rig.shapes import Shape
 
 
@@ -46,6 +47,7 @@ class Layout:
     tip: np.ndarray  # [3] m, where the pusher starts
     has_hand: bool = False  # a person's hand, which cameras see and nothing touches
     facing: float = 0.0  # rad by which the tool starts turned about the vertical
+    board: Board | None = None  # cameras see it and nothing touches it
 
     @property
     def names(self) -> list[str]:

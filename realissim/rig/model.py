@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 from xml.etree import ElementTree
 
@@ -9,7 +10,9 @@ import numpy as np
 
 from realissim.rig import arm
 from realissim.rig.backend import import_mujoco
+from realissim.rig.board import Board
 from realissim.rig.layout import Layout, Prop
+from realissim.rig.shapes import Shape
 
 STEP_NS = 1_000_000
 HAND = "hand"
@@ -52,6 +55,8 @@ def build_model(layout: Layout) -> Any:
     _add_lights(spec, layout.sunlight)
     for prop in layout.props:
         _add_prop(spec, prop)
+    if layout.board is not None:
+        _add_board(spec, layout.board)
     if layout.has_hand:
         _add_hand(spec)
     return spec.compile()
@@ -113,19 +118,28 @@ def _add_lights(spec: Any, sunlight: np.ndarray) -> None:
         )
 
 
+def _add_skin(spec: Any, body: Any, shape: Shape, color: Iterable[float] = (1, 1, 1)) -> None:
+    corners = shape.vertices[shape.faces]  # unshared, so that edges are shaded sharp
+    mesh = spec.add_mesh(name=body.name, uservert=corners.ravel(), userface=np.arange(shape.faces.size))
+    visual = _add_visual(body, "mesh", meshname=body.name)
+    if shape.texture is None or shape.uv is None:
+        visual.rgba = (*color, 1)
+    else:
+        mesh.usertexcoord = (shape.uv * (1, -1) + (0, 1)).ravel()
+        visual.material = _add_texture(spec, body.name, shape.texture)
+
+
+def _add_board(spec: Any, board: Board) -> None:
+    parent = spec.body(f"{arm.NAME}/{board.parent_link}") if board.parent_link else spec.worldbody
+    _add_skin(spec, parent.add_body(name="board", pos=board.pose[:3], quat=to_wxyz(board.pose)), board.shape)
+
+
 def _add_prop(spec: Any, prop: Prop) -> None:
     mujoco, shape = import_mujoco(), prop.shape
     body = spec.worldbody.add_body(name=prop.name, pos=prop.pose[:3], quat=to_wxyz(prop.pose))
     if prop.kind == "rigid":
         body.add_freejoint(name=prop.name)
-    corners = shape.vertices[shape.faces]  # unshared, so that edges are shaded sharp
-    mesh = spec.add_mesh(name=prop.name, uservert=corners.ravel(), userface=np.arange(shape.faces.size))
-    visual = _add_visual(body, "mesh", meshname=prop.name)
-    if shape.texture is None or shape.uv is None:
-        visual.rgba = (*prop.color, 1)
-    else:
-        mesh.usertexcoord = (shape.uv * (1, -1) + (0, 1)).ravel()
-        visual.material = _add_texture(spec, prop.name, shape.texture)
+    _add_skin(spec, body, shape, prop.color)
     for index, part in enumerate(shape.convex_parts):
         name = spec.add_mesh(name=f"{prop.name}/{index}", uservert=part.ravel()).name
         body.add_geom(

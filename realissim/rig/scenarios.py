@@ -11,7 +11,7 @@ import numpy as np
 from realissim.errors import UserError
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
-from realissim.rig import scan_scenes, scripts, shapes, textures
+from realissim.rig import board_scenes, scan_scenes, scripts, shapes, textures
 from realissim.rig.director import Director, Script
 from realissim.rig.layout import Layout, Prop, RigCamera
 from realissim.rig.scene_file import Known
@@ -118,7 +118,7 @@ def _slippery_block(rng: np.random.Generator) -> Layout:
     return random_layout(rng, [replace(prop, friction=round(rng.uniform(0.22, 0.28), 2))])
 
 
-_TO_SCAN = Known(shapes=False)
+_TO_SCAN, _TO_CALIBRATE = Known(shapes=False), Known(camera_poses=False)
 
 SCENARIOS = {
     "push": Scenario("Three off-centre pushes slide and turn a block", _one_block, scripts.three_pushes),
@@ -157,6 +157,18 @@ SCENARIOS = {
     ),
     "scan-wrist": Scenario(
         "A wrist camera circles unknown objects", scan_scenes.under_wrist_camera, scan_scenes.orbit_then_push, _TO_SCAN
+    ),
+    "board": Scenario(
+        "A ChArUco board lies on the table", board_scenes.on_table, board_scenes.hold_still, _TO_CALIBRATE
+    ),
+    "board-on-arm": Scenario(
+        "The arm shows a ChArUco board to fixed cameras", board_scenes.on_arm, board_scenes.show_board, _TO_CALIBRATE
+    ),
+    "board-wrist": Scenario(
+        "A wrist camera looks at a ChArUco board from all sides",
+        board_scenes.under_wrist_camera,
+        board_scenes.look_at_board,
+        _TO_CALIBRATE,
     ),
 }
 

@@ -23,11 +23,16 @@ class Known:
 
     shapes: bool = True  # else each object is given by `near`, to be scanned
     start_poses: bool = True
+    camera_poses: bool = True
 
 
 def pose_entry(pose: np.ndarray) -> dict[str, list[float]]:
     rounded = (pose.round(6) + 0.0).tolist()  # adding zero turns -0.0 into 0.0
     return {"position": rounded[:3], "orientation": rounded[3:]}
+
+
+def mount_entry(pose: np.ndarray, parent_link: str | None) -> dict[str, Any]:
+    return {"pose": pose_entry(pose), **({"parent_link": f"{arm.NAME}/{parent_link}"} if parent_link else {})}
 
 
 def camera_topics(camera: RigCamera) -> dict[str, str]:
@@ -55,11 +60,13 @@ def write_scene(layout: Layout, folder: Path, rng: np.random.Generator, known: K
         "tool_link": arm.TOOL_LINK,
         "friction": arm.FRICTION,
     }
+    describe = _camera_entry if known.camera_poses else camera_topics
+    cameras = {camera.name: describe(camera) for camera in layout.cameras}
     scene = {
         "format": 1,
         "world_frame": "world",
         "ground": [0, 0, 1, 0],
-        "cameras": {camera.name: _camera_entry(camera) for camera in layout.cameras},
+        "cameras": cameras,
         "robots": {arm.NAME: robot},
         "objects": objects,
     }
@@ -67,10 +74,7 @@ def write_scene(layout: Layout, folder: Path, rng: np.random.Generator, known: K
 
 
 def _camera_entry(camera: RigCamera) -> dict[str, Any]:
-    entry: dict[str, Any] = {**camera_topics(camera), "pose": pose_entry(camera.pose)}
-    if camera.parent_link is not None:
-        entry["parent_link"] = f"{arm.NAME}/{camera.parent_link}"
-    return entry
+    return camera_topics(camera) | mount_entry(camera.pose, camera.parent_link)
 
 
 def _near_entry(kind: str, point: np.ndarray) -> dict[str, Any]:

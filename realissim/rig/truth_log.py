@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from realissim.geometry import poses
-from realissim.rig.scene_file import pose_entry
+from realissim.rig.scene_file import mount_entry
 from realissim.rig.world import World
 
 POINTS = 48  # material points on each prop's surface
@@ -43,8 +43,12 @@ class TruthLog:
                 if prop.kind == "rigid"
             },
             "cameras": {
-                camera.name: {"pose": pose_entry(camera.pose), "gain": camera.gain} for camera in layout.cameras
+                camera.name: {**mount_entry(camera.pose, camera.parent_link), "gain": camera.gain}
+                for camera in layout.cameras
             },
             "events": [{**event, "start": epoch + event["start"], "end": epoch + event["end"]} for event in events],
         }
+        if (board := layout.board) is not None:
+            pattern = {key: getattr(board, key) for key in ("squares", "square", "marker", "dictionary")}
+            notes["board"] = pattern | mount_entry(board.pose, board.parent_link)
         (folder / "truth.json").write_text(json.dumps(notes, indent=1) + "\n")
