@@ -101,7 +101,8 @@ class Film:
             self._rows[frame.camera] = _Row(slot, frame.rgb, np.array(twin.render(frame)))
             self._rest_until = started + (time.monotonic() - started) / _LIVE_SHARE
         if slot > self._slot:
-            self._slot, statuses = slot, {name: item.status for name, item in snapshot.objects.items()}
+            items = {**snapshot.objects, **snapshot.deformables}
+            self._slot, statuses = slot, {name: item.status for name, item in items.items()}
             shot = _Shot(slot, (snapshot.time_ns - self._first_ns) / 1e9, dict(self._rows), statuses)
             with suppress(queue.Full):
                 self._shots.put(shot, block=not self._live)
@@ -118,7 +119,7 @@ class Film:
             if (first := next(shots, None)) is None:
                 return
             sheet = _Sheet(first, self._rate)
-            with _Encoder(self.path, self._rate, sheet.size, "ultrafast" if self._live else "veryfast") as encoder:
+            with Encoder(self.path, self._rate, sheet.size, "ultrafast" if self._live else "veryfast") as encoder:
                 encoder.write(sheet.draw(first), first.slot)
                 for shot in shots:
                     encoder.write(sheet.draw(shot), shot.slot)
@@ -177,7 +178,7 @@ def _label(canvas: np.ndarray, text: str, left: int, top: int, color: tuple[int,
     return right
 
 
-class _Encoder:
+class Encoder:
     """The MP4 is written in fragments of a second, each playable without an index at the end of the file."""
 
     def __init__(self, path: Path, rate: float, size: tuple[int, int], preset: str) -> None:
@@ -195,7 +196,7 @@ class _Encoder:
         self._stream.width, self._stream.height, self._stream.pix_fmt = *size, "yuv420p"
         self._time_base = 1 / frame_rate
 
-    def __enter__(self) -> _Encoder:
+    def __enter__(self) -> Encoder:
         return self
 
     def __exit__(self, *_: object) -> None:
