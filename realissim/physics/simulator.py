@@ -62,13 +62,30 @@ class Simulator:
             for kernel, inputs in ((step_worlds, step_inputs), (correct_worlds, [self._pulls.array, self._forgiven]))
         )
         self._place_as_in_scene()
+        placed = [
+            poses.compose(
+                item.pose, poses.make(item.particles.positions, np.tile(poses.IDENTITY[3:], (len(item.particles), 1)))
+            )
+            for item in scene.deformables
+        ]
+        self._particle_poses = np.tile(np.concatenate([np.zeros((0, 7)), *placed]), (worlds, 1, 1))
+        self._particle_twists = np.zeros((*self._particle_poses.shape[:2], 6))
+        self.particle_displacements = np.zeros((*self._particle_poses.shape[:2], 3))
 
     def state(self) -> State:
         """A copy. A twist is that of the centre of mass."""
         all_poses, active = self._poses.host.astype(float), self._active.host.astype(bool)
         bodies, links = self.model.bodies, self.model.links
         twists = self._twists.host.astype(float)
-        return State(all_poses[:, bodies], twists, active[:, bodies], all_poses[:, links], active[:, links])
+        return State(
+            all_poses[:, bodies],
+            twists,
+            active[:, bodies],
+            all_poses[:, links],
+            active[:, links],
+            self._particle_poses.copy(),
+            self._particle_twists.copy(),
+        )
 
     def set_state(self, state: State) -> None:
         """Teleports. A state of one world is given to all. A body that was moved has no support until the next step."""
@@ -85,6 +102,7 @@ class Simulator:
         self._poses.host[:, bodies], self._poses.host[:, links] = body_poses, link_poses
         self._active.host[:, bodies], self._active.host[:, links] = state.body_active, state.link_active
         self._twists.host[:] = state.body_twists
+        self._particle_poses[:], self._particle_twists[:] = state.particle_poses, state.particle_twists
         for mirror in (self._poses, self._active, self._twists):
             mirror.upload()
 

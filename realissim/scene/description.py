@@ -12,6 +12,7 @@ from realissim.geometry.camera import Intrinsics
 from realissim.scene.robot import Link, Robot
 from realissim.scene.shapes import Gaussians, Particles, Surface
 
+GRAVITY = 9.81  # m/s^2
 DEFAULT_DENSITY = 500.0  # kg/m^3: wood, or a plastic part that is partly hollow
 DEFAULT_FRICTION = 0.5
 DEFORMABLE_KINDS = ("rope", "cloth", "soft")
@@ -41,6 +42,18 @@ class VirtualCamera:
     rate: float = 30.0  # Hz
 
 
+@dataclass(frozen=True)
+class Material:
+    """Of a deformable. The names are those of the scene file; a field that its kind does not have is zero."""
+
+    stretch_stiffness: float = 0.0  # rope: N (EA); cloth: N/m
+    bend_stiffness: float = 0.0  # rope: N m^2 (EI); cloth: N m
+    twist_stiffness: float = 0.0  # rope: N m^2 (GJ)
+    shear_stiffness: float = 0.0  # cloth: N/m
+    youngs_modulus: float = 0.0  # soft: Pa
+    poisson_ratio: float = 0.0  # soft
+
+
 @dataclass(frozen=True, eq=False)
 class SceneObject:
     """A rigid body, a fixture or a deformable. Geometry is in the object frame O, that of its file, and at rest."""
@@ -49,7 +62,7 @@ class SceneObject:
     kind: str  # "rigid", "static" or one of `DEFORMABLE_KINDS`
     particles: Particles
     gaussians: Gaussians
-    surface: Surface | None  # None for a body that has only particles
+    surface: Surface | None  # None for a body that has only particles, and a rope; else a deformable's joins its own
     pose: np.ndarray | None  # X_WO at the start; None: locate it
     mass: float  # kg
     center_of_mass: np.ndarray  # [3] m, in O
@@ -58,6 +71,8 @@ class SceneObject:
     up: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))  # [3] in O: up as modelled or scanned
     has_color: bool = True  # False when no file gave it a colour, so that its Gaussians are a placeholder grey
     elements: np.ndarray | None = None  # [E, n] int32: a deformable's segments, triangles or cells, as its particles
+    element_sizes: np.ndarray | None = None  # [E] their lengths, areas or volumes, by which they share the mass
+    material: Material = Material()
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,5 +101,6 @@ Quaternion = Annotated[
 Plane = Annotated[tuple[float, ...], _numbers("a", "b", "c", "d"), AfterValidator(_upward_plane)]
 Color = Annotated[tuple[float, ...], _numbers("r", "g", "b"), AfterValidator(_unit_color)]
 Friction = Annotated[float, within(0, 10, "It is Coulomb's coefficient, usually 0.2 to 1.")]
+Stiffness = Annotated[float, within(1e-12, 1e12, "Give a positive number in SI units.")]
 ImageSide = Annotated[int, within(1, limits.MAX_IMAGE_SIDE, "Give the size in pixels.")]
 ImageSize = Annotated[tuple[ImageSide, ...], _numbers("width", "height")]

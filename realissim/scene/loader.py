@@ -13,7 +13,7 @@ from realissim.errors import UserError
 from realissim.geometry.camera import Intrinsics
 from realissim.scene import limits, placement, schema
 from realissim.scene.bodies import object_from_body_file
-from realissim.scene.description import Camera, Scene, SceneObject, Table, VirtualCamera
+from realissim.scene.description import DEFORMABLE_KINDS, Camera, Scene, SceneObject, Table, VirtualCamera
 from realissim.scene.document import Document
 from realissim.scene.joint_limits import read_joint_limits
 from realissim.scene.link_colors import with_link_colors
@@ -23,7 +23,7 @@ from realissim.scene.objects import object_from_mesh_file
 from realissim.scene.packages import resolve_uri
 from realissim.scene.robot import Gripper, Robot
 from realissim.scene.scanned import object_from_scan, read_scan
-from realissim.scene.shapes import Gaussians
+from realissim.scene.shapes import Form, Gaussians
 
 
 def description_topics(path: str | Path) -> dict[str, str]:
@@ -67,8 +67,6 @@ def _refuse_unscanned(document: Document, entries: schema.SceneFile) -> None:
         if entry.near is not None:
             mend = f"Run `realissim scan {document.path} RECORDING --out DIR` and use DIR/scene.yaml."
             raise document.error(("objects", name, "near"), f"the object has no shape yet. {mend}")
-        if entry.kind not in ("rigid", "static"):
-            raise document.error(("objects", name, "kind"), f"{entry.kind} cannot be loaded. Remove it.")
 
 
 def _check_totals(scene: Scene) -> None:
@@ -84,21 +82,44 @@ def _check_totals(scene: Scene) -> None:
 def _object(document: Document, name: str, entry: schema.ObjectEntry, scene: Scene) -> SceneObject:
     options: dict[str, Any] = entry.model_dump(include={"kind", "color", "mass", "friction"})
     options["pose"] = entry.pose.array if entry.pose else None
-    with document.at("objects", name, "mesh" if entry.mesh else "splat" if entry.splat else "body"):
-        path = resolve_uri(entry.mesh or entry.splat or entry.body or "", document.path.parent)
-        if entry.mesh:
-            item = object_from_mesh_file(name, path, scale=entry.scale, **options)
-        elif entry.splat:
-            from realissim.scene.splat_objects import object_from_splat_file
-
-            item = object_from_splat_file(name, path, scale=entry.scale, **options)
-        elif path.suffix == ".npz":
-            item = object_from_scan(name, read_scan(path), **options)
-        else:
-            item = object_from_body_file(name, path, **options)
+    source = next(key for key in ("mesh", "splat", "polyline", "body") if getattr(entry, key))
+    with document.at("objects", name, source):
+        build = _deformable if entry.kind in DEFORMABLE_KINDS else _solid
+        item = build(name, entry, document.path.parent, options)
     with document.at("objects", name, "pose"):
         placement.check_object(item, scene.ground)
     return item
+
+
+def _solid(name: str, entry: schema.ObjectEntry, folder: Path, options: dict[str, Any]) -> SceneObject:
+    path = resolve_uri(entry.mesh or entry.splat or entry.body or "", folder)
+    if entry.mesh:
+        return object_from_mesh_file(name, path, scale=entry.scale, **options)
+    if entry.splat:
+        from realissim.scene.splat_objects import object_from_splat_file
+
+        return object_from_splat_file(name, path, scale=entry.scale, **options)
+    if path.suffix == ".npz":
+        return object_from_scan(name, read_scan(path), **options)
+    return object_from_body_file(name, path, **options)
+
+
+def _deformable(name: str, entry: schema.ObjectEntry, folder: Path, options: dict[str, Any]) -> SceneObject:
+    from realissim.scene.deformables import deformable_from_mesh_file, deformable_object
+
+    options = options | entry.model_dump(include=set(schema.MATERIAL_KINDS))
+    thickness = 2 * entry.radius if entry.radius else entry.thickness
+    if entry.polyline and thickness:
+        form = Form(np.array(entry.polyline), np.zeros((0, 3), np.int32), thickness)
+        return deformable_object(name, form=form, **options)
+    path = resolve_uri(entry.mesh or entry.body or "", folder)
+    if entry.mesh:
+        return deformable_from_mesh_file(name, path, scale=entry.scale, thickness=thickness, **options)
+    if path.suffix != ".npz":
+        raise UserError("an Embodied Gaussians body is rigid. Write `kind: rigid`, or scan the object with `near`.")
+    scan = read_scan(path)
+    form = replace(scan.form, thickness=thickness or scan.form.thickness)
+    return object_from_scan(name, replace(scan, form=form), **options)
 
 
 def _surroundings(document: Document, entry: schema.SurroundingsEntry) -> Gaussians:

@@ -48,14 +48,14 @@ def object_from_mesh_file(
         from realissim.scene.mesh_files import read_mesh
 
         mesh = read_mesh(path, sources).placed(scale)
-        _check_size(path, mesh.size, scale, kind)
+        check_size(path, mesh.size, scale, kind)
         return _build(mesh, kind, color)
 
     shape = cache.cached(repr(("object", path.absolute(), scale, kind, color)), build)
     return _assemble(name, kind, shape, mass, friction, pose)
 
 
-def _check_size(path: Path, size: float, scale: float, kind: str) -> None:
+def check_size(path: Path, size: float, scale: float, kind: str) -> None:
     largest = limits.MAX_FIXTURE_SIZE if kind == "static" else limits.MAX_BODY_SIZE
     if size > largest:
         mend = "If it is in millimetres, set `scale: 0.001` (centimetres: 0.01, inches: 0.0254)."

@@ -22,6 +22,7 @@ from realissim.scene.fields import (
     Point,
     Quaternion,
     Scale,
+    Stiffness,
     Text,
     Topic,
     Topics,
@@ -39,6 +40,21 @@ _MOST = {
     "virtual_cameras": limits.MAX_CAMERAS,
     "robots": limits.MAX_ROBOTS,
     "objects": limits.MAX_OBJECTS,
+}
+MATERIAL_KINDS = {
+    "stretch_stiffness": ("rope", "cloth"),
+    "bend_stiffness": ("rope", "cloth"),
+    "twist_stiffness": ("rope",),
+    "shear_stiffness": ("cloth",),
+    "youngs_modulus": ("soft",),
+    "poisson_ratio": ("soft",),
+}
+_KEY_KINDS = MATERIAL_KINDS | {
+    "polyline": ("rope",),
+    "radius": ("rope",),
+    "thickness": ("cloth",),
+    "mesh": ("rigid", "static", "cloth", "soft"),
+    "splat": ("rigid", "static"),
 }
 
 
@@ -141,6 +157,7 @@ class ObjectEntry(_Entry):
     mesh: Text | None = None
     body: Text | None = None
     splat: Text | None = None
+    polyline: tuple[Point, ...] | None = None
     near: Point | None = None
     masks: dict[str, Text] = {}  # by camera: pictures that are non-zero on the object, for `scan`
     scale: Scale = 1.0
@@ -150,11 +167,26 @@ class ObjectEntry(_Entry):
     )
     friction: Friction = DEFAULT_FRICTION
     pose: PoseEntry | None = None
+    radius: Annotated[float, within(1e-4, 0.1, "Give metres, not millimetres.")] | None = None
+    thickness: Annotated[float, within(1e-5, 0.05, "Give metres, not millimetres.")] | None = None
+    stretch_stiffness: Stiffness | None = None
+    bend_stiffness: Stiffness | None = None
+    twist_stiffness: Stiffness | None = None
+    shear_stiffness: Stiffness | None = None
+    youngs_modulus: Annotated[float, within(100, 1e12, "Give pascals: a sponge has about 10000.")] | None = None
+    poisson_ratio: Annotated[float, within(0, 0.49, "Foam has about 0.2, and rubber 0.49.")] | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> ObjectEntry:
-        if sum(source is not None for source in (self.mesh, self.body, self.splat, self.near)) != 1:
-            raise ValueError("needs exactly one of `mesh`, `body`, `splat` and `near`.")
+        if sum(source is not None for source in (self.mesh, self.body, self.splat, self.polyline, self.near)) != 1:
+            raise ValueError("needs exactly one of `mesh`, `body`, `splat`, `polyline` and `near`.")
+        for key, kinds in _KEY_KINDS.items():
+            if getattr(self, key) is not None and self.kind not in kinds:
+                raise _WrongKey(key, f"is for `kind: {' or '.join(kinds)}`, not {self.kind}. Change one of the two.")
+        if self.polyline is not None and len(self.polyline) < 2:
+            raise _WrongKey("polyline", "needs at least two points, as in [[0.4, 0, 0.01], [0.4, 0.3, 0.01]].")
+        if self.polyline and not self.radius:
+            raise _WrongKey("radius", "is missing. Give half the rope's thickness, in metres.")
         if self.scale != 1 and not (self.mesh or self.splat):
             raise _WrongKey("scale", "applies to a `mesh` or a `splat` only. Remove it.")
         if self.masks and not self.near:

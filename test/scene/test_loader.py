@@ -49,7 +49,7 @@ def test_every_key_reaches_the_scene(lab):
         ("mass: 0.2", "mass: 0.2\n    mass: 0.3", "objects.block.mass", "twice"),
         ("mass: 0.2", "mass: [0.2", "not valid YAML", "close brackets"),
         ("kind: rigid", "kind: rigd", "objects.block.kind", "Did you mean 'rigid'"),
-        ("kind: rigid", "kind: rope", "objects.block.kind", "cannot be loaded"),
+        ("kind: rigid", "kind: rope", "objects.block.mesh", "not rope"),
         ("mesh: red block.obj", "near: [0.4, 0, 0]", "objects.block.near", "realissim scan"),
         ("mesh: red block.obj", "mesh: a.obj\n    body: b.json", "objects.block", "exactly one"),
         ("red block.obj", "red_block.obj", "objects.block.mesh", "Did you mean 'red block.obj'"),
