@@ -1,0 +1,78 @@
+"""The page: a panel of status, pictures and switches beside the scene."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from functools import cached_property
+
+import viser
+
+from realissim.scene.description import Scene
+from realissim.viewer.cameras import Cameras
+from realissim.viewer.marks import Marks
+from realissim.viewer.splats import Splats
+from realissim.viewer.stage import set_stage
+from realissim.viewer.status import notice, status_table
+from realissim.viewer.style import BAD, WAITING
+from realissim.viewer.tick import Tick
+
+SCENE_LAYERS = ("objects", "robots", "surroundings", "particles", "forces", "names", "cameras")  # each a root node
+STATUS_PERIOD = 0.25  # s
+
+
+class Page:
+    """Every browser sees the same. What is costly is built by the first `update`."""
+
+    def __init__(self, server: viser.ViserServer, scene: Scene, on_reset: Callable[[], None] | None) -> None:
+        self._server, self._scene, gui = server, scene, server.gui
+        gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
+        gui.main_panel.dock_right()
+        server.scene.configure_default_lights(cast_shadow=False)
+        self._status = gui.add_html(notice("Loading.", WAITING))
+        if on_reset is not None:
+            gui.add_button("Reset", hint="Put the twin back to the scene's start").on_click(lambda _: on_reset())
+        with gui.add_folder("Layers", expand_by_default=False):
+            self._switches = {
+                layer: gui.add_checkbox(layer.capitalize(), layer != "particles")
+                for layer in (*SCENE_LAYERS, "pictures", "overlays")
+            }
+        self._roots = {layer: server.scene.add_frame(f"/{layer}", show_axes=False) for layer in SCENE_LAYERS}
+        set_stage(server, scene)
+        self._drawn: object = None
+        self._status_at = 0.0  # s, on the monotonic clock
+
+    @cached_property
+    def _splats(self) -> Splats:
+        return Splats(self._server.scene, self._scene)
+
+    @cached_property
+    def _marks(self) -> dict[str, Marks]:
+        moving = (*self._scene.bodies, *self._scene.deformables)
+        return {item.name: Marks(self._server.scene, number, item) for number, item in enumerate(moving)}
+
+    @cached_property
+    def _cameras(self) -> Cameras:
+        return Cameras(self._server, self._scene)
+
+    def update(self, tick: Tick | None) -> None:
+        on = {layer for layer, switch in self._switches.items() if switch.value}
+        splats, marks, cameras = self._splats, self._marks, self._cameras
+        with self._server.atomic():
+            for layer, root in self._roots.items():
+                root.visible = layer in on
+            if tick is not None and self._drawn != (tick, on):
+                self._drawn, snapshot = (tick, on), tick.snapshot
+                splats.update(snapshot, faint="particles" in on)
+                for name, state in (*snapshot.objects.items(), *snapshot.deformables.items()):
+                    marks[name].update(state, "particles" in on)
+                cameras.aim(tick)
+        if "pictures" not in on:
+            cameras.hide_pictures()
+        elif tick is not None:
+            cameras.renew_a_picture(tick, "overlays" in on)
+        if time.monotonic() - self._status_at > STATUS_PERIOD:
+            self._status.content, self._status_at = status_table(self._scene, tick), time.monotonic()
+
+    def give_up(self) -> None:
+        self._status.content = notice("The viewer has failed, and this page is out of date. See the terminal.", BAD)

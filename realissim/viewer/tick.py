@@ -1,0 +1,23 @@
+"""What the loop hands to the viewer's thread."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from realissim.scene.observation import Frame
+from realissim.twin.snapshot import Snapshot
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """A frame with the snapshot that it corrected, since a later one would seem to be off."""
+
+    frame: Frame
+    snapshot: Snapshot
+
+
+@dataclass(frozen=True, eq=False)
+class Tick:
+    snapshot: Snapshot
+    shots: dict[str, Shot]  # the newest of each camera
+    arrived: float  # s, on the monotonic clock
