@@ -129,9 +129,9 @@ class Background:
             self._fill(self._draw((), links))
         self.buffers["covered"].write(self._covered.ravel())
 
-    def erase(self, outline: np.ndarray) -> None:
+    def erase(self, *outlines: np.ndarray) -> None:
         """An object has been found where it may have been taken for background: guess what is behind it."""
-        self._fill(self._draw([outline]))
+        self._fill(self._draw(outlines))
 
     def _fill(self, hole: np.ndarray) -> None:
         plate, cell = self._plate, kernels.COVER_CELL

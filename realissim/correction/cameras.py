@@ -10,6 +10,7 @@ from realissim.correction.background import Backgrounds
 from realissim.correction.belief import Belief
 from realissim.correction.bodies import NEAR, Extent, outermost
 from realissim.correction.comparison import Exposure
+from realissim.correction.deformables.cover import Cover
 from realissim.correction.history import History
 from realissim.errors import UserError
 from realissim.geometry import poses
@@ -34,7 +35,10 @@ class Cameras:
         self.ground = scene.ground
         self.backgrounds = Backgrounds(len(scene.cameras), device)
         self.belief = Belief.initial(np.array([e.metric for e in extents]).reshape(-1, 6), len(scene.cameras))
-        self.history = History(MAX_AGE_NS + round(1e9 * max((c.latency for c in scene.cameras), default=0.0)))
+        span_ns = MAX_AGE_NS + round(1e9 * max((c.latency for c in scene.cameras), default=0.0))
+        self.history, self.particle_history = History(span_ns), History(span_ns)
+        self.first_deformable = len(scene.gaussians) - len(scene.deformables)  # among the parts
+        self._covers = [Cover(item) for item in scene.deformables]
         self.monochrome = [False] * len(scene.cameras)
         self.residuals = [0.0] * len(scene.cameras)
         self.helpful: set[int] = set()  # those that have ever confirmed a body
@@ -84,9 +88,9 @@ class Cameras:
             if (turn := self.backgrounds.show(camera, frame, self._moving[camera])) is not None:
                 self.belief.bump(camera, turn)
             X_WC, self.monochrome[camera] = self.belief.camera_pose(camera, given), frame.monochrome
-            exposures.append(
-                Exposure(camera, frame.time_ns, frame.intrinsics, X_WC, X_WP, shown, not self._moving[camera])
-            )
+            particles = self.particle_history.at(frame.time_ns) if self._covers else None
+            fixed = not self._moving[camera]
+            exposures.append(Exposure(camera, frame.time_ns, frame.intrinsics, X_WC, X_WP, shown, fixed, particles))
             self._newest[camera] = (now_ns, exposures[-1], frame)
         self.set_aside([exposure for exposure in exposures if self.backgrounds[exposure.camera].lessons == 0])
         return exposures
@@ -118,6 +122,12 @@ class Cameras:
         X_CO = poses.compose(poses.invert(exposure.X_WC), exposure.X_WP[body] if X_WO is None else X_WO)
         return self._extents[body].pixels(exposure.intrinsics, X_CO)
 
+    def deformable_pixels(self, exposure: Exposure, index: int, own: np.ndarray | None = None) -> list[np.ndarray]:
+        """Sets [N, 2] whose convex hulls hold a deformable: with its `own` particle poses, or as at the exposure."""
+        assert exposure.particles is not None
+        own = exposure.particles[self._scene.particle_slices[index]] if own is None else own
+        return self._covers[index].pixels(exposure.intrinsics, exposure.X_WC, own[:, :3])
+
     def _link_pixels(self, exposure: Exposure) -> list[np.ndarray]:
         parts = [part for part in exposure.shown if part in self._link_corners]
         if not parts:
@@ -141,8 +151,13 @@ class Cameras:
         for exposure in exposures:
             outlines = [self.pixels(exposure, body) for body in exposure.shown if body < len(self._extents)]
             outlines += [self.pixels(exposure, *proposed)] if proposed else []
+            for index in (part - self.first_deformable for part in exposure.shown if part >= self.first_deformable):
+                outlines += self.deformable_pixels(exposure, index)
             self.backgrounds[exposure.camera].cover(outlines, self._link_pixels(exposure) if exposure.fixed else [])
         self.backgrounds.learn_colors([exposure.camera for exposure in exposures], anew=proposed is not None)
+
+    def frame(self, camera: int) -> Frame:
+        return self._newest[camera][2]
 
     def colors_at(self, camera: int, pixels: np.ndarray) -> np.ndarray:
         """[N, 3] of its newest frame at pixels [N, 2], without its gain."""

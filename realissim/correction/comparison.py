@@ -29,7 +29,7 @@ class Exposure:
     time_ns: int
     intrinsics: Intrinsics
     X_WC: np.ndarray  # [7], with the learnt error taken out
-    X_WP: np.ndarray  # [parts, 7]: bodies, then fixtures, then links
+    X_WP: np.ndarray  # [parts, 7]: as `Scene.gaussians`; the identity for a deformable
     shown: tuple[int, ...]  # the parts whose pose is known
     fixed: bool  # the camera stands still, so it has a background plate
     particles: np.ndarray | None = None  # [P, 7] of the deformables, as in `View`
@@ -94,7 +94,7 @@ class Comparator:
             others = tuple(part for part in exposure.shown if part != sighting.body)
             coarse = window.resized(window.width // 2, window.height // 2)
             views.append(View(window, exposure.X_WC, (sighting.body,), X_WO[i : i + 1]))
-            views.append(View(coarse, exposure.X_WC, others, exposure.X_WP[list(others)]))
+            views.append(View(coarse, exposure.X_WC, others, exposure.X_WP[list(others)], exposure.particles))
             extent, background = self.extents[sighting.body], self._backgrounds[exposure.camera]
             camouflaged = background.share_of(look.response[:, 0] * extent.color + look.response[:, 1]) > CAMOUFLAGE
             search = (sighting.use_plate and exposure.fixed, camouflaged, min(sighting.reach, cue_kernels.MAX_REACH))

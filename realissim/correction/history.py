@@ -37,6 +37,10 @@ class History:
         count = len(displacements)
         self._poses[:, :count] = poses.displace(self._poses[:, :count], displacements, pivots)
 
-    def overwrite(self, parts: int | np.ndarray, X_WP: np.ndarray) -> None:
+    def translate(self, shifts: np.ndarray) -> None:
+        """As `shift`, for all parts and without turning them."""
+        self._poses[..., :3] += shifts
+
+    def overwrite(self, parts: int | slice | np.ndarray, X_WP: np.ndarray) -> None:
         """These parts have always been there."""
         self._poses[:, parts] = X_WP

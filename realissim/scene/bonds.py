@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from realissim.scene.shapes import Bonds, Gaussians
 CARRIERS = 4  # particles per Gaussian
 # In directions where a particle has no neighbours, such as across a rope, its own orientation decides.
 RIGIDITY = 0.02
+FLAT = 0.15  # of the widest spread of a particle's neighbours, under which they do not span a direction
 
 
 def bonded(gaussians: Gaussians, rest: np.ndarray, elements: np.ndarray) -> Gaussians:
@@ -31,16 +33,35 @@ def bonded(gaussians: Gaussians, rest: np.ndarray, elements: np.ndarray) -> Gaus
     return replace(gaussians, bonds=Bonds(particles.astype(np.int32), weights.astype(np.float32), rest, neighbours))
 
 
+@lru_cache(maxsize=64)
+def _fit(bonds: Bonds) -> tuple[np.ndarray, np.ndarray]:
+    """What a particle's linear map takes from its neighbours' offsets [P, K, 3], and from its rotation [P, 3, 3]."""
+    at_rest = (bonds.rest[bonds.neighbours] - bonds.rest[:, None]).astype(float)
+    spreads, axes = np.linalg.eigh(at_rest.transpose(0, 2, 1) @ at_rest)
+    # A rope that is bent at rest still spans one direction, or straightening it would flatten its section.
+    spanned = axes[..., np.median(spreads / (spreads[:, 2:] + 1e-30), axis=0) > FLAT]
+    at_rest = at_rest @ spanned @ spanned.transpose(0, 2, 1)
+    ridge = RIGIDITY * spreads.sum(1)[:, None, None] + 1e-12
+    inverse = np.linalg.inv(at_rest.transpose(0, 2, 1) @ at_rest + ridge * np.eye(3))
+    return at_rest @ inverse, ridge * inverse
+
+
 def particle_motions(bonds: Bonds, particle_poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The affine map around each particle, from the object's frame to the world: [P, 3, 3] and [P, 3]."""
     positions = particle_poses[:, :3]
-    at_rest = bonds.rest[bonds.neighbours] - bonds.rest[:, None]
-    now = positions[bonds.neighbours] - positions[:, None]
-    moments = at_rest.transpose(0, 2, 1) @ at_rest
-    ridge = RIGIDITY * np.trace(moments, axis1=1, axis2=2)[:, None, None] + 1e-12
-    turned = now.transpose(0, 2, 1) @ at_rest + ridge * poses.rotation_matrix(particle_poses[:, 3:])
-    linear = turned @ np.linalg.inv(moments + ridge * np.eye(3))
+    by_neighbours, by_rotation = _fit(bonds)
+    now = positions.take(bonds.neighbours, axis=0) - positions[:, None]
+    linear = now.transpose(0, 2, 1) @ by_neighbours + poses.rotation_matrix(particle_poses[:, 3:]) @ by_rotation
     return linear, positions - (linear @ bonds.rest[..., None])[..., 0]
+
+
+def aligned(bonds: Bonds, particle_poses: np.ndarray) -> np.ndarray:
+    """The same positions, with each particle turned towards where its neighbours now lie."""
+    for _ in range(3):
+        linear, axes = particle_motions(bonds, particle_poses)[0], poses.rotation_matrix(particle_poses[:, 3:])
+        turn = 0.5 * np.cross(axes, linear, axis=1).sum(2)
+        particle_poses = poses.displace(particle_poses, np.c_[0 * turn, turn.clip(-1, 1)])
+    return particle_poses
 
 
 def deformed(gaussians: Gaussians, particle_poses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

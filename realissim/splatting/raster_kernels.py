@@ -32,6 +32,7 @@ class Gaussian:
 class Bond:
     particles: wp.vec4i
     weights: wp.vec4
+    index: int  # of the Gaussian in its part
 
 
 @wp.struct
@@ -74,6 +75,7 @@ class Viewport:
     first_job: int
     end_job: int
     light: wp.vec4
+    identify: int
 
 
 @wp.struct
@@ -201,6 +203,8 @@ def project(
         splat.values = vec8(color[0], color[1], color[2], normal[0], normal[1], normal[2], mean[2], 1.0)
         splat.opacity = opacity
         splat.label = chunk.label
+        if view.identify != 0 and chunk.first_bond >= 0:
+            splat.label = bonds[chunk.first_bond + i - chunk.first].index + 1
         splats[index * CHUNK + count] = splat
         count += 1
     counts[index] = count

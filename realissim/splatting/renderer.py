@@ -24,6 +24,7 @@ class View:
     X_WP: np.ndarray  # [len(parts), 7]; not used for a part with bonds
     particles: np.ndarray | None = None  # [P, 7] of all parts with bonds, as in `State`; needed if one is shown
     light: tuple[float, ...] = NO_SHADING  # unless `lit`, a colour is scaled by max(light[:3] . normal, 0) + light[3]
+    identify: bool = False  # a part with bonds is labelled by the index of its Gaussian plus one, and not by its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Renderer(Protocol):
 
     viewports: Buffer  # a `Viewport` per view
     pixels: Buffer  # a `vec8` per pixel, the views one after the other
+    labels: Buffer  # likewise, an int32 as in `Image`
 
     def render(self, views: Sequence[View]) -> None: ...
 

@@ -47,7 +47,7 @@ class WarpRenderer:
         self._spheres = np.array([np.append(*_sphere(part, slice(None))) for part in parts]).reshape(-1, 4)
         self._spheres[list(self._bonded), 3] = np.inf  # never culled
         self.viewports, self.pixels = Buffer(kernels.Viewport, device), Buffer(kernels.vec8, device)
-        self._labels, self._counts, self._bins, self._totals = (Buffer(wp.int32, device) for _ in range(4))
+        self.labels, self._counts, self._bins, self._totals = (Buffer(wp.int32, device) for _ in range(4))
         self._order, self._scratch = Buffer(wp.vec2i, device), Buffer(wp.vec2i, device)
         self._jobs, self._poses = Buffer(kernels.Job, device), Buffer(wp.transform, device)
         self._splats, self._motions = Buffer(kernels.Splat, device), Buffer(kernels.Motion, device)
@@ -61,7 +61,7 @@ class WarpRenderer:
             *(self.viewports, self._splats, self._counts, self._order, self._scratch, self._bins, self._totals),
         )
         self._blend = Launcher(
-            kernels.blend, self.viewports, self._splats, self._order, self._totals, self.pixels, self._labels
+            kernels.blend, self.viewports, self._splats, self._order, self._totals, self.pixels, self.labels
         )
         self._planned: list[tuple[int, ...]] = []
         self._job_bounds: list[int] = [0]
@@ -99,6 +99,7 @@ class WarpRenderer:
             order = self._stored[part][1]
             block = table[first : first + len(order)]
             block["particles"], block["weights"] = bonds.particles[order] + first_particle, bonds.weights[order]
+            block["index"] = order
             first, first_particle = first + len(order), first_particle + len(bonds.rest)
         buffer.upload(first)
         return buffer
@@ -162,7 +163,8 @@ class WarpRenderer:
         table = self.viewports.reserve(len(views))
         for index, view in enumerate(views):
             k, jobs = view.intrinsics, self._job_bounds[index : index + 2]
-            table[index] = (view.X_WC, (k.fx, k.fy), (k.cx, k.cy), k.width, k.height, size, *jobs, view.light)
+            lens = (k.fx, k.fy), (k.cx, k.cy), k.width, k.height
+            table[index] = (view.X_WC, *lens, size, *jobs, view.light, view.identify)
             self._layout.append((size, k.height, k.width))
             size += k.width * k.height
         self.viewports.upload(len(views))
@@ -170,7 +172,7 @@ class WarpRenderer:
         if self._bonded:
             self._upload_motions(views)
         self.pixels.reserve(size)
-        self._labels.reserve(size)
+        self.labels.reserve(size)
         self._project(self._job_bounds[-1])
         self._sort(len(views))
         self._blend((len(views), -(-max(view.intrinsics.height for view in views) // kernels.BAND)))
@@ -178,7 +180,7 @@ class WarpRenderer:
     def image(self, view: int) -> Image:
         first, height, width = self._layout[view]
         pixels = self.pixels.read(first + height * width)[first:].reshape(height, width, 8).copy()
-        labels = self._labels.read(first + height * width)[first:].reshape(height, width).copy()
+        labels = self.labels.read(first + height * width)[first:].reshape(height, width).copy()
         alpha = pixels[..., 7]
         return Image(pixels[..., :3], pixels[..., 3:6], pixels[..., 6] / np.maximum(alpha, 1e-9), alpha, labels)
 
