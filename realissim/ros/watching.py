@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
+from pathlib import Path
 
 from realissim.errors import UserError
 from realissim.recording.inputs import Inputs
+from realissim.ros import descriptions
 from realissim.ros.clock import RosTime
 from realissim.ros.context import RosContext
 from realissim.ros.sources import Sources
@@ -16,7 +18,15 @@ from realissim.scene.observation import Observation
 
 _NODE = "realissim_watcher"
 _PERIOD = 1 / 30  # s
-_PATIENCE = 10.0  # s for the first frame
+_PATIENCE = 10.0  # s for the first frame, or a URDF
+
+
+def robot_descriptions(path: Path, topics: Mapping[str, str], ros_args: Sequence[str] = ()) -> dict[str, str]:
+    """Each robot's URDF text from its topic, for a scene file that cannot be loaded as it is."""
+    if not topics:
+        return {}
+    with closing(RosContext(ros_args)) as context:
+        return descriptions.wait_for_descriptions(path, topics, context.node(_NODE, has_parameters=False), _PATIENCE)
 
 
 def observations(scene: Scene, seconds: float, ros_args: Sequence[str] = ()) -> Generator[Observation, None, None]:
