@@ -25,7 +25,7 @@ from realissim.scene.document import Document
 from realissim.scene.editing import write_edited
 from realissim.scene.fields import QUATERNION_TOLERANCE
 from realissim.scene.limits import MAX_COORDINATE
-from realissim.scene.loader import build_scene, _full_link_name
+from realissim.scene.loader import _full_link_name, build_scene
 from realissim.scene.names import suggestion
 
 _RATE = 30.0  # Hz
