@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,7 +17,7 @@ from realissim.errors import UserError
 from realissim.recording.health import Health
 from realissim.twin.particle_archive import ParticleArchive, append_whole
 from realissim.twin.snapshot import ObjectSnapshot, Snapshot
-from realissim.twin.state_log import HEADER, StateLog, json_line
+from realissim.twin.state_log import StateLog, header
 from realissim.twin.summary import Summary
 
 POSES, PARTICLES, SUMMARY, FILM = "poses.csv", "particles.npz", "summary.json", "film.mp4"
@@ -127,11 +128,11 @@ class Results:
                 self._remove_files()
             self._particles = self._files.enter_context(ParticleArchive(self.folder, first))
         self._packer = self._files.enter_context(ThreadPoolExecutor(1, "particles"))
-        headers = {POSES: _HEADER, STATES: json_line(HEADER)} | ({DEFORMABLES: _HEADER} if first.deformables else {})
-        for name, header in headers.items():
+        headers = {POSES: _HEADER, STATES: header(first)} | ({DEFORMABLES: _HEADER} if first.deformables else {})
+        for name, text in headers.items():
             with self._writing(name):  # "x" fails if another run has taken the folder since it was checked
                 self._logs[name] = self._files.enter_context((self.folder / name).open("xb"))
-            self._append(name, header)
+            self._append(name, text)
 
     def _append(self, name: str, text: str) -> None:
         if text:
@@ -182,6 +183,11 @@ def format_time(time_ns: int) -> str:
     """Seconds with all nine decimals, which a float could not hold at today's dates."""
     seconds, rest = divmod(abs(time_ns), 10**9)
     return f"{'-' if time_ns < 0 else ''}{seconds}.{rest:09d}"
+
+
+def parse_time(text: str) -> int:
+    """The inverse of `format_time`."""
+    return int(Decimal(text) * 10**9)
 
 
 def _rows(time_ns: int, objects: Mapping[str, ObjectSnapshot]) -> str:

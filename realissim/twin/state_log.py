@@ -1,4 +1,4 @@
-"""states.jsonl: all that is needed to draw each tick again. A line names the format, and then there is one a tick."""
+"""states.jsonl: all that is needed to draw each tick again. After a header, it has one line a tick."""
 
 from __future__ import annotations
 
@@ -8,10 +8,25 @@ from typing import Any
 
 import numpy as np
 
+from realissim.geometry import poses
 from realissim.twin.snapshot import Snapshot
 
 FORMAT = 1
-HEADER = {"content": "states", "format": FORMAT}
+CONTENT = "realissim states"
+
+
+def header(first: Snapshot) -> str:
+    """With the size of each rigid object, by which another of the same name is told from it."""
+    sizes = {
+        name: size_of(poses.transform_points(poses.invert(item.pose), item.particles)).round(5).tolist()
+        for name, item in first.objects.items()
+    }
+    return _json_line({"content": CONTENT, "format": FORMAT, "sizes": sizes})
+
+
+def size_of(particles_O: np.ndarray) -> np.ndarray:
+    """[2, 3] m: the lowest and the highest corner."""
+    return np.array([particles_O.min(0), particles_O.max(0)])
 
 
 class StateLog:
@@ -35,15 +50,15 @@ class StateLog:
             name: dict(zip(robot.joint_names, robot.positions.tolist(), strict=True))
             for name, robot in snapshot.robots.items()
         }
-        return json_line({"time_ns": int(snapshot.time_ns), "objects": objects, "robots": robots})
+        return _json_line({"time_ns": int(snapshot.time_ns), "objects": objects, "robots": robots})
 
 
-def json_line(content: Any) -> str:
+def _json_line(content: Any) -> str:
     return json.dumps(content, separators=(",", ":")) + "\n"
 
 
-def unpacked(text: str, dtype: str, *shape: int) -> np.ndarray:
-    return np.frombuffer(base64.b64decode(text, validate=True), dtype).reshape(-1, *shape)
+def unpacked(text: str, dtype: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text, validate=True), dtype)
 
 
 def _packed(array: np.ndarray, dtype: str) -> str:

@@ -43,6 +43,23 @@ def camera_pose(scene: Scene, camera: VirtualCamera, snapshot: Snapshot) -> np.n
     return None if X_WL is None else poses.compose(X_WL, camera.pose)
 
 
+class Pace:
+    """Picks the ticks at which a camera takes a picture: the first, and then `rate` a second on average."""
+
+    _JITTER_NS = 500_000
+
+    def __init__(self, rate: float) -> None:
+        self._period_ns = round(1e9 / rate)
+        self._next_ns: int | None = None
+
+    def is_due(self, time_ns: int) -> bool:
+        if self._next_ns is None or abs(time_ns - self._next_ns) > self._period_ns + self._JITTER_NS:
+            self._next_ns = time_ns  # after a gap or a jump back, nothing is made up for
+        if due := time_ns >= self._next_ns - self._JITTER_NS:
+            self._next_ns += self._period_ns
+        return due
+
+
 class VirtualCameras:
     """One thread at a time. A picture depends on its snapshot alone, not on what was drawn before."""
 
@@ -84,8 +101,7 @@ class VirtualCameras:
         for output in self._outputs:
             output.reserve(size)
         backdrop = self._backdrops.of(camera, view.intrinsics, view.X_WC)
-        parts = getattr(renderer, "labels", None) or renderer._labels
-        buffers = (renderer.pixels, parts, backdrop, self._labels, *self._outputs)
+        buffers = (renderer.pixels, renderer.labels, backdrop, self._labels, *self._outputs)
         wp.launch(kernels.compose, size, [buffer.array for buffer in buffers], device=self._device)
         rgb, depth, labels = (output.read(size).copy() for output in self._outputs)
         return VirtualImage(

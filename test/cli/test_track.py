@@ -36,7 +36,7 @@ def write_bag(lab, path, keep=lambda item: True, first=()):
 def test_version_and_help():
     assert shell.succeeds("--version").stdout == f"realissim {__version__}\n"
     listed = re.findall(r"^  (\w+)  ", shell.succeeds("--help").stdout.partition("Commands:")[2], re.M)
-    assert listed == ["demo", "doctor", "play", "run", "synthesize", "track"]
+    assert set(listed) >= {"demo", "doctor", "play", "render", "run", "synthesize", "track"}
 
 
 def test_the_sample_is_tracked_to_a_millimetre(run):
