@@ -1,0 +1,93 @@
+"""One visit by headless Chromium, since software WebGL is dear."""
+
+import shutil
+import threading
+import time
+
+import cv2
+import numpy as np
+import pytest
+from staging import box, flakes, grid, posed, ribbon
+from tabletop import LENS, at, camera
+
+from realissim import Frame
+from realissim.geometry import poses
+from realissim.scene.description import Scene, VirtualCamera
+from realissim.scene.state import CameraSnapshot
+from realissim.viewer.viewer import Viewer
+
+FLAGS = [
+    *("--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-quic", "--no-first-run"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+]
+PATIENCE = 120  # s
+NAME, CAMERA = '<img src=x onerror="window.ran=1"> a/b', "<b>wrist</b> **x**"
+SCENE = Scene(
+    cameras=(camera("front"),),
+    objects=(box(NAME, pose=at()), ribbon()),
+    virtual_cameras=(VirtualCamera(CAMERA, LENS.resized(32, 18), poses.make((0, 0, 0.5), (1, 0, 0, 0))),),
+    surroundings=flakes(grid(0.02, 0.01) + np.array([-0.2, 0, 0]), 0.007, (1, 1, 0)),
+)
+HUES = {"red": 0, "yellow": 30, "green": 65, "blue": 120}  # as OpenCV counts them
+
+
+@pytest.fixture
+def page():
+    pytest.importorskip("viser", reason="needs the `viewer` extra")
+    playwright = pytest.importorskip("playwright.sync_api", reason="needs the `dev` extra")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium on the PATH")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=FLAGS)
+        page = browser.new_page(viewport={"width": 800, "height": 480})
+        page.set_default_timeout(1000 * PATIENCE)
+        yield page
+        browser.close()
+
+
+def patches(page):
+    """The centre in pixels of each vivid colour that the scene shows."""
+    shot = page.screenshot(clip={"x": 0, "y": 0, "width": 470, "height": 480}, style="[role=alert] {display: none}")
+    hue, saturation, value = cv2.split(cv2.cvtColor(cv2.imdecode(np.frombuffer(shot, np.uint8), 1), cv2.COLOR_BGR2HSV))
+    masks = {name: (abs(hue - float(own)) < 6) & (saturation > 180) & (value > 90) for name, own in HUES.items()}
+    return {name: np.argwhere(mask).mean(0) for name, mask in masks.items() if mask.sum() > 150}
+
+
+def seen_once(page, condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition(seen := patches(page)):
+        assert time.monotonic() < deadline, seen
+        page.wait_for_timeout(300)
+    return seen
+
+
+def test_a_browser_shows_the_live_twin_and_resets_it(page):
+    was_reset, requests = threading.Event(), []
+    line = ribbon().particles.positions + np.array([0, 0.12, 0.01])
+    report = {"front": CameraSnapshot(SCENE.cameras[0].pose, 0.0, False, 0.2, 1.0)}
+    frame = Frame("front", 0, np.full((180, 320, 3), 90, np.uint8), LENS)
+    with Viewer(SCENE, port=0, on_reset=was_reset.set) as viewer:
+        viewer.show(posed(SCENE, {NAME: at(), "ribbon": line}, cameras=report), [frame])
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(viewer.url)
+        page.get_by_text(f"{CAMERA} (virtual)").wait_for(state="attached")
+        before = seen_once(page, lambda seen: seen.keys() == {"red", "green", "yellow"})
+        assert page.get_by_role("row").filter(has_text=NAME).inner_text().count("tracked") == 1
+        assert {320, 32} <= set(page.evaluate("[...document.images].map(image => image.naturalWidth)"))
+
+        blue = {NAME: np.tile(np.float32([0, 0, 1]), (len(box().gaussians), 1))}
+        lifted = {NAME: at(z=0.12), "ribbon": line + np.array([0, 0, 0.1])}
+        viewer.show(posed(SCENE, lifted, statuses={NAME: "lost"}, cameras=report, colors=blue), ())
+        after = seen_once(page, lambda seen: seen.keys() == {"blue", "green", "yellow"})
+        assert before["red"][0] - after["blue"][0] > 30
+        assert before["green"][0] - after["green"][0] > 30
+        assert before["yellow"] == pytest.approx(after["yellow"], abs=5)
+        page.get_by_role("row").filter(has_text=NAME).get_by_text("lost").wait_for()
+
+        page.get_by_role("button", name="Reset", exact=True).click()
+        assert was_reset.wait(PATIENCE)
+        page.get_by_text("Layers").click()
+        page.get_by_role("checkbox", name="Objects").uncheck()
+        seen_once(page, lambda seen: seen.keys() == {"yellow"})
+        assert page.evaluate("window.ran") is None
+        assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [f"{viewer.url}/"]
