@@ -6,7 +6,16 @@
 import warp as wp
 
 from realissim.physics.distance_kernels import FAR, MAX_DEPTH, nearest_along_edge, recall_nearest
-from realissim.physics.layout_kernels import TOO_MANY_CONTACTS, Contact, ModelArrays, Mover, Nearest, Node, WorldArrays
+from realissim.physics.layout_kernels import (
+    TOO_MANY_CONTACTS,
+    Contact,
+    ModelArrays,
+    Mover,
+    Nearest,
+    Node,
+    WorldArrays,
+    table_inset,
+)
 
 wp.set_module_options({"enable_backward": False})
 
@@ -19,12 +28,20 @@ def distance_to_box(point: wp.vec3, lower: wp.vec3, upper: wp.vec3) -> float:
 
 
 @wp.func
+def is_over_edge(model: ModelArrays, worlds: WorldArrays, world: int, body: int, reach: float) -> bool:
+    """Such a body touches the table's mesh and the floor, and any other only the plane of the table's top."""
+    return table_inset(model, worlds.movers[world, body].position) < model.shapes[body].radius + reach
+
+
+@wp.func
 def may_touch(model: ModelArrays, worlds: WorldArrays, world: int, body: int, other: int, reach: float) -> bool:
     """The broad phase: the bounding sphere of each against the bounding box of the other."""
     if worlds.active[world, body] == 0 or worlds.active[world, other] == 0:
         return False
     if other == model.ground:
         return True
+    if other == model.table and not is_over_edge(model, worlds, world, body, reach):
+        return False
     a = model.shapes[body]
     b = model.shapes[other]
     offset = worlds.movers[world, other].position - worlds.movers[world, body].position
@@ -112,6 +129,8 @@ def collide_particles(
     shape = model.shapes[target]
     source = worlds.movers[world, owner]
     frame = worlds.movers[world, target]
+    if target == model.ground and is_over_edge(model, worlds, world, owner, reach):
+        frame.position -= wp.quat_rotate(frame.rotation, wp.vec3(0.0, 0.0, model.table_height))
     axes = wp.quat_to_matrix(wp.quat_inverse(frame.rotation) * source.rotation)
     origin = wp.quat_rotate_inv(frame.rotation, source.position - frame.position)
     count = int(end)

@@ -92,7 +92,7 @@ def prepare_row(
         for body in range(model.body_count):
             heaviest = wp.max(heaviest, model.mass[world, body])
         row.max_push = LINK_SQUEEZE * heaviest / (SOFTNESS * h * float(wp.max(touching, 1)))
-    elif contact.other != model.ground:
+    elif contact.other < model.table:
         row.friction = wp.sqrt(row.friction * model.friction[world, contact.other])
 
     row.push = wp.min(contact.load * h, row.max_push)
@@ -175,7 +175,7 @@ def ease_overlaps(
             a = movers[contact.body]
             b = movers[contact.other]
             unexplained = row.closing_speed * h - contact.gap - EASING_SLOP
-            speed = wp.where(contact.other == model.ground, GROUND_EASING_SPEED, EASING_SPEED)
+            speed = wp.where(contact.other >= model.table, GROUND_EASING_SPEED, EASING_SPEED)
             wanted = wp.clamp(unexplained, 0.0, speed * h) - wp.max(contact.gap, 0.0)
             move = a.shift + wp.cross(a.turn, contact.body_arm) - b.shift - wp.cross(b.turn, contact.other_arm)
             easing = wp.max(row.easing + (wanted - wp.dot(move, contact.normal)) * row.normal_mass, 0.0)

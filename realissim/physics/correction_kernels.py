@@ -124,7 +124,7 @@ def forgive_overlaps(
                 forgiven[body, other] = 0.0
         for index in range(count):
             contact = contacts[index]
-            depth = wp.min(-contact.gap, wp.where(contact.other == model.ground, GROUND_SAG, FAR))
+            depth = wp.min(-contact.gap, wp.where(contact.other >= model.table, GROUND_SAG, FAR))
             forgiven[contact.body, contact.other] = wp.max(forgiven[contact.body, contact.other], depth)
     for index in range(count):
         contact = contacts[index]
@@ -141,7 +141,7 @@ def solve_ahead(model: ModelArrays, pulls: wp.array[Pull], contacts: wp.array[Co
         first = int(0)
         while first < count:
             end = end_of_pair(contacts, first, count)
-            on_ground = contacts[first].other == model.ground
+            on_ground = contacts[first].other >= model.table
             # If the pairs cannot agree in time, the ground has the last word.
             if on_ground or attempt < MAX_ROUNDS:
                 if improve_pair(pulls, contacts, first, end, wp.where(on_ground, 1.0e30, MAX_PAIR_FORCE)):

@@ -1,11 +1,16 @@
 """The device data of the physics, and how a world is read from it and written back.
 
-A *shape* is anything that touches. The S shapes are ordered bodies, links, fixtures, and last the ground.
+A *shape* is anything that touches. The S shapes are ordered bodies, links, fixtures, the table if it has edges, and
+last the ground.
 """
 
 import warp as wp
 
+from realissim.scene import description
+
 wp.set_module_options({"enable_backward": False})
+
+GRAVITY = wp.constant(description.GRAVITY)
 
 # What a kernel reports about a world.
 HEALTHY = wp.constant(0)
@@ -91,7 +96,10 @@ class Answer:
 class ModelArrays:
     body_count: int
     first_fixture: int
+    table: int  # the ground, if that has no end
     ground: int
+    table_height: float  # m
+    table_sides: wp.array[wp.vec3]  # (a, b, c): a x + b y + c is the distance inside each
     shapes: wp.array[Shape]  # [S]
     nodes: wp.array[Node]
     mass: wp.array2d[float]  # [W, B] kg
@@ -102,6 +110,7 @@ class ModelArrays:
 class WorldArrays:
     poses: wp.array2d[wp.transform]  # [W, S] of the owners' frames
     twists: wp.array2d[wp.spatial_vector]  # [W, B] linear, then angular
+    loads: wp.array2d[wp.spatial_vector]  # [W, B] the accelerations that deformables last gave
     active: wp.array2d[wp.uint8]  # [W, S]
     health: wp.array[int]  # [W]
     movers: wp.array2d[Mover]  # [W, S]
@@ -121,6 +130,15 @@ def turned(rotation: wp.quat, rotvec: wp.vec3) -> wp.quat:
 def in_world_axes(tensor: wp.mat33, rotation: wp.quat) -> wp.mat33:
     axes = wp.quat_to_matrix(rotation)
     return axes * tensor * wp.transpose(axes)
+
+
+@wp.func
+def table_inset(model: ModelArrays, point: wp.vec3) -> float:
+    """How far a point is inside the table's outline, seen from above."""
+    inset = float(1.0e6)
+    for side in range(model.table_sides.shape[0]):
+        inset = wp.min(inset, wp.dot(model.table_sides[side], wp.vec3(point[0], point[1], 1.0)))
+    return inset
 
 
 @wp.func

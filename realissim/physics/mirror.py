@@ -1,10 +1,20 @@
-"""An array that both kernels and NumPy use."""
+"""Arrays that both kernels and NumPy use."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import warp as wp
+
+
+def records(struct: Any, count: int) -> np.ndarray:
+    return np.zeros(count, struct.numpy_dtype())
+
+
+def packed(struct: Any, parts: list[np.ndarray], device: str) -> wp.array:
+    empty = records(struct, 0)
+    return wp.array(np.concatenate([empty, *parts], dtype=empty.dtype), struct, device=device)  # keeps Warp's padding
 
 
 class Mirror:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import warp as wp
 from numpy.typing import ArrayLike
 
 from realissim.physics.contact_particles import CONE_SLACK, contact_particles, particle_tree, welded
 from realissim.physics.layout_kernels import ModelArrays, Node, Shape
-from realissim.physics.mirror import Mirror
+from realissim.physics.mirror import Mirror, packed, records
 from realissim.physics.particle_skin import contact_surface
-from realissim.scene.description import Scene
+from realissim.scene.description import Scene, Table
 from realissim.scene.shapes import Surface
 
 WIDEST_CONE = np.radians(85)
@@ -26,7 +24,7 @@ class Model:
         self.bodies = slice(0, body_count)
         self.links = slice(body_count, body_count + link_count)
         self.fixtures = slice(self.links.stop, self.links.stop + len(scene.fixtures))
-        self.shape_count = self.fixtures.stop + 1  # the ground is last
+        self.shape_count = self.fixtures.stop + (2 if scene.table else 1)  # the ground is last
         self.gyration = np.array([body.inertia / body.mass for body in scene.bodies]).reshape(-1, 3, 3)  # m^2, in O
 
         self._meshes: list[wp.Mesh] = []  # kernels hold only their ids
@@ -41,7 +39,9 @@ class Model:
         self.arrays = ModelArrays()
         self.arrays.body_count = body_count
         self.arrays.first_fixture = self.fixtures.start
-        self.arrays.ground = self.fixtures.stop
+        self.arrays.table, self.arrays.ground = self.fixtures.stop, self.shape_count - 1
+        self.arrays.table_height = scene.table.height if scene.table else 0.0
+        self.arrays.table_sides = wp.array(_sides(scene.table), wp.vec3, device=device)
         self.arrays.shapes, self.arrays.nodes = self._geometry(scene, device)
         self.arrays.mass, self.arrays.friction = self._mass.array, self._friction.array
 
@@ -71,10 +71,11 @@ class Model:
         surfaces: list[Surface | None] = [contact_surface(body) for body in scene.bodies]
         surfaces += [link.surface for link in scene.links]
         surfaces += [contact_surface(fixture) for fixture in scene.fixtures]
-        shapes = _records(Shape, self.shape_count)
+        surfaces += [_block(scene.table, scene.ground)] if scene.table else []
+        shapes = records(Shape, self.shape_count)
         shapes["gyration"][self.bodies] = self.gyration
         shapes["inverse_gyration"][self.bodies] = np.linalg.inv(self.gyration)
-        nodes, node_count = [_records(Node, 0)], 0
+        nodes, node_count = [], 0
         for index, given in enumerate(surfaces):
             if given is None or not len(given.faces):
                 continue
@@ -91,17 +92,31 @@ class Model:
             nodes.append(_nodes(Surface(vertices, surface.faces), node_count))
             shape["first_node"], shape["end_node"] = node_count, node_count + len(nodes[-1])
             node_count += len(nodes[-1])
-        packed = np.concatenate(nodes, dtype=nodes[0].dtype)  # the dtype keeps Warp's padding
-        return wp.array(shapes, Shape, device=device), wp.array(packed, Node, device=device)
+        return packed(Shape, [shapes], device), packed(Node, nodes, device)
 
 
-def _records(struct: Any, count: int) -> np.ndarray:
-    return np.zeros(count, struct.numpy_dtype())
+def _sides(table: Table | None) -> np.ndarray:
+    if table is None:
+        return np.zeros((0, 3))
+    inward = (np.roll(table.outline, -1, 0) - table.outline) @ [[0, 1], [-1, 0]]
+    inward = inward / np.linalg.norm(inward, axis=1, keepdims=True)
+    return np.c_[inward, -(inward * table.outline).sum(1)]
+
+
+def _block(table: Table, ground: np.ndarray) -> Surface:
+    """The table, solid down to the floor."""
+    top = np.c_[table.outline, -(table.outline @ ground[:2] + ground[3]) / ground[2]]
+    count = len(top)
+    own, following = np.arange(count), np.roll(np.arange(count), -1)
+    fan = np.c_[0 * own, own, following][1:-1]
+    walls = [np.c_[own, own + count, following + count], np.c_[own, following + count, following]]
+    vertices = np.concatenate([top, top - [0, 0, table.height / ground[2]]])
+    return Surface(vertices, np.concatenate([fan, fan[:, ::-1] + count, *walls]).astype(np.int32))
 
 
 def _nodes(surface: Surface, first: int) -> np.ndarray:
     tree = particle_tree(contact_particles(surface))
-    nodes = _records(Node, len(tree.radii))
+    nodes = records(Node, len(tree.radii))
     nodes["position"], nodes["radius"], nodes["skip"] = tree.centers, tree.radii, tree.skips + first
     nodes["normal"], nodes["half_edge"] = tree.particles.normals, tree.particles.half_edges
     nodes["cone"] = np.cos(np.minimum(tree.particles.cones + CONE_SLACK, WIDEST_CONE))

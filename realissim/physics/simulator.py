@@ -1,6 +1,11 @@
-"""`Simulator`: a batch of worlds of one scene. Each call is one kernel launch, with a thread per world."""
+"""`Simulator`: a batch of worlds of one scene, with a thread per world."""
 
 from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 import warp as wp
@@ -12,9 +17,12 @@ from realissim.physics.correction_kernels import Pull, correct_worlds
 from realissim.physics.layout_kernels import NOT_FINITE, Answer, Contact, Mover, WorldArrays
 from realissim.physics.mirror import Mirror
 from realissim.physics.model import Model
-from realissim.physics.step_kernels import step_worlds
+from realissim.physics.step_kernels import LONGEST_SUBSTEP, step_worlds
 from realissim.scene.description import Scene
 from realissim.scene.state import Correction, State
+
+if TYPE_CHECKING:
+    from realissim.physics.deformables import Deformables
 
 MAX_DT = 10.0  # s; far beyond it, single precision could no longer count the substeps
 NEIGHBOURS = 6  # shapes per body for whose contacts there is room
@@ -42,7 +50,8 @@ class Simulator:
         self._health = Mirror((worlds,), int, device)
         self._remembered_count = Mirror((worlds,), int, device)
         self._link_targets = Mirror((worlds, len(scene.links)), wp.transform, device)
-        self._duration = Mirror((1,), float, device)
+        self._timing = Mirror((3,), float, device)
+        self._loads = Mirror((worlds, bodies), wp.spatial_vector, device)
         self._support = Mirror((worlds, bodies), wp.spatial_matrix, device)
         self._pulls = Mirror((worlds, bodies), Pull, device)
 
@@ -50,42 +59,36 @@ class Simulator:
         self._arrays = arrays = WorldArrays()
         arrays.poses, arrays.twists, arrays.active = self._poses.array, self._twists.array, self._active.array
         arrays.health, arrays.remembered_count = self._health.array, self._remembered_count.array
+        arrays.loads = self._loads.array
         arrays.movers = wp.zeros((worlds, shapes), Mover, device=device)
         arrays.contacts = wp.zeros((worlds, capacity), Contact, device=device)
         arrays.remembered = wp.zeros((worlds, capacity), Contact, device=device)
         arrays.answers = wp.zeros((worlds, 1 << (ANSWERS_PER_BODY * bodies - 1).bit_length()), Answer, device=device)
         self._rows = wp.zeros((worlds, capacity), Row, device=device)
         self._forgiven = wp.zeros((worlds, bodies, shapes), float, device=device)
-        step_inputs = [self._rows, self._link_targets.array, self._duration.array, self._support.array]
+        step_inputs = [self._rows, self._link_targets.array, self._timing.array, self._support.array]
         self._step, self._correct = (
             wp.launch(kernel, worlds, [model.arrays, arrays, *inputs], device=device, record_cmd=True)
             for kernel, inputs in ((step_worlds, step_inputs), (correct_worlds, [self._pulls.array, self._forgiven]))
         )
         self._place_as_in_scene()
-        placed = [
-            poses.compose(
-                item.pose, poses.make(item.particles.positions, np.tile(poses.IDENTITY[3:], (len(item.particles), 1)))
-            )
-            for item in scene.deformables
-        ]
-        self._particle_poses = np.tile(np.concatenate([np.zeros((0, 7)), *placed]), (worlds, 1, 1))
-        self._particle_twists = np.zeros((*self._particle_poses.shape[:2], 6))
-        self.particle_displacements = np.zeros((*self._particle_poses.shape[:2], 3))
+        self.deformables: Deformables | None = None
+        if scene.deformables:
+            from realissim.physics import deformables  # only such a scene waits for its kernels
+
+            self.deformables = deformables.Deformables(scene, model.arrays, arrays, self._timing.array)
+        particles = sum(len(item.particles) for item in scene.deformables)
+        self.particle_displacements = np.zeros((worlds, particles, 3))  # m, as the last `correct` applied them
 
     def state(self) -> State:
         """A copy. A twist is that of the centre of mass."""
         all_poses, active = self._poses.host.astype(float), self._active.host.astype(bool)
         bodies, links = self.model.bodies, self.model.links
         twists = self._twists.host.astype(float)
-        return State(
-            all_poses[:, bodies],
-            twists,
-            active[:, bodies],
-            all_poses[:, links],
-            active[:, links],
-            self._particle_poses.copy(),
-            self._particle_twists.copy(),
-        )
+        rigid = all_poses[:, bodies], twists, active[:, bodies], all_poses[:, links], active[:, links]
+        if self.deformables is None:
+            return State(*rigid, np.zeros((self.worlds, 0, 7)), np.zeros((self.worlds, 0, 6)))
+        return State(*rigid, self.deformables.poses(), self.deformables.twists())
 
     def set_state(self, state: State) -> None:
         """Teleports. A state of one world is given to all. A body that was moved has no support until the next step."""
@@ -94,6 +97,8 @@ class Simulator:
         body_poses, link_poses = _normalised(state.body_poses), _normalised(state.link_poses)
         moved = np.abs(body_poses - self._poses.host[:, bodies]).max(-1) > 1e-6
         moved |= state.body_active != self._active.host[:, bodies]
+        if self.deformables:
+            self._place_particles(self.deformables, state, moved.any(1))
         if moved.any():
             self._remembered_count.download()
             self._remembered_count.host[moved.any(1)] = 0
@@ -102,7 +107,6 @@ class Simulator:
         self._poses.host[:, bodies], self._poses.host[:, links] = body_poses, link_poses
         self._active.host[:, bodies], self._active.host[:, links] = state.body_active, state.link_active
         self._twists.host[:] = state.body_twists
-        self._particle_poses[:], self._particle_twists[:] = state.particle_poses, state.particle_twists
         for mirror in (self._poses, self._active, self._twists):
             mirror.upload()
 
@@ -114,14 +118,22 @@ class Simulator:
             link_poses = self._poses.host[:, self.model.links]
         _require_finite(link_poses=link_poses)
         self._link_targets.host[:] = link_poses
-        self._duration.host[0] = dt
         self._link_targets.upload()
-        self._duration.upload()
-        self._run(self._step)
+        if self.deformables is None:
+            self._advance(dt, dt, dt)
+        else:
+            count = max(math.ceil(dt / LONGEST_SUBSTEP - 0.01), 1)
+            with self._keeping_finite(self.deformables):
+                for left in range(count, 0, -1):
+                    self._advance(dt / count, dt / count * left, dt)
+                    self.deformables.substep.launch()
         self._support.download()
 
     def correct(self, correction: Correction) -> np.ndarray:
-        """Moves the bodies as near to where they were seen as contacts allow. Returns the displacements [W, B, 6]."""
+        """Moves the bodies as near to where they were seen as contacts allow. Returns the displacements [W, B, 6].
+
+        Those of the particles are left in `particle_displacements`.
+        """
         stiffness = correction.stiffness
         _require_finite(displacement=correction.displacement, stiffness=stiffness, twist_change=correction.twist_change)
         axes = poses.rotation_matrix(self._poses.host[:, self.model.bodies, 3:].astype(float))
@@ -135,6 +147,11 @@ class Simulator:
         self._pulls.upload()
         self._run(self._correct)
         self._pulls.download()
+        self.particle_displacements = np.zeros_like(self.particle_displacements)
+        if self.deformables and correction.particles:
+            _require_finite(**{f"particles.{name}": values for name, values in vars(correction.particles).items()})
+            with self._keeping_finite(self.deformables):
+                self.particle_displacements = self.deformables.correct(correction.particles)
         return pulls["applied"].astype(float)
 
     def support(self) -> np.ndarray:
@@ -148,11 +165,36 @@ class Simulator:
             for index, item in enumerate(items, first):
                 if item.pose is not None:
                     placed[:, index], active[:, index] = item.pose, True
+        active[:, self.model.fixtures.stop] = True  # the table
         # The ground is the xy plane of its frame.
         normal, offset = self.scene.ground[:3], self.scene.ground[3]
         placed[:, -1], active[:, -1] = poses.make(-offset * normal, [-normal[1], normal[0], 0, 1 + normal[2]]), True
         self._poses.upload()
         self._active.upload()
+
+    def _place_particles(self, deformables: Deformables, state: State, bodies_moved: np.ndarray) -> None:
+        _require_finite(particle_poses=state.particle_poses, particle_twists=state.particle_twists)
+        moved = deformables.place(_normalised(state.particle_poses), state.particle_twists)
+        self._loads.download()
+        self._loads.host[moved | bodies_moved] = 0
+        self._loads.upload()
+
+    def _advance(self, duration: float, to_targets: float, whole: float) -> None:
+        self._timing.host[:] = duration, to_targets, whole
+        self._timing.upload()
+        self._run(self._step)
+
+    @contextmanager
+    def _keeping_finite(self, deformables: Deformables) -> Iterator[None]:
+        before = self.state()
+        yield
+        deformables.download()
+        self._twists.download()
+        finite = np.isfinite(deformables.poses()).all((1, 2)) & np.isfinite(deformables.twists()).all((1, 2))
+        if not finite.all():
+            self.set_state(before)
+            world = int(np.flatnonzero(~finite)[0])
+            raise SimulationError(f"a deformable in world {world} is no longer finite; the last good state is kept")
 
     def _run(self, launch: wp.Launch) -> None:
         launch.launch()

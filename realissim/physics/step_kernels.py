@@ -5,6 +5,7 @@ import warp as wp
 from realissim.physics.collision_kernels import end_of_pair, find_contacts, may_touch
 from realissim.physics.contact_kernels import Row, ease_overlaps, solve_velocities
 from realissim.physics.layout_kernels import (
+    GRAVITY,
     Contact,
     ModelArrays,
     WorldArrays,
@@ -16,7 +17,6 @@ from realissim.physics.layout_kernels import (
 
 wp.set_module_options({"enable_backward": False})
 
-GRAVITY = wp.constant(9.81)  # m/s^2
 LONGEST_SUBSTEP = wp.constant(1.0 / 120.0)  # s
 SHORTEST_SUBSTEP = wp.constant(1.0 / 2000.0)  # s
 SUBSTEP_TRAVEL = wp.constant(0.002)  # m that any point may move in a substep
@@ -26,7 +26,7 @@ LEAST_SUPPORT_SLOPE = wp.constant(0.2)  # the upward part of a normal that holds
 
 @wp.func
 def aim_links(model: ModelArrays, worlds: WorldArrays, world: int, targets: wp.array[wp.transform], dt: float) -> float:
-    """Gives the links the velocities that take them to their targets. Returns the top speed of those near a body."""
+    """Gives the links the velocities that reach their targets in `dt`. Returns the top speed of those near a body."""
     movers = worlds.movers[world]
     fastest = float(0.0)
     for link in range(model.body_count, model.first_fixture):
@@ -106,9 +106,10 @@ def step_worlds(
     worlds: WorldArrays,
     rows: wp.array2d[Row],
     link_targets: wp.array2d[wp.transform],
-    duration: wp.array[float],
+    timing: wp.array[float],
     support: wp.array2d[wp.spatial_matrix],
 ) -> None:
+    """`timing` holds the time to advance by, and that in which the links reach their targets, in s."""
     world = wp.tid()
     movers = worlds.movers[world]
     load_movers(model, worlds, world)
@@ -117,8 +118,8 @@ def step_worlds(
             movers[body].inverse_mass = 1.0 / model.mass[world, body]
             movers[body].velocity = wp.spatial_top(worlds.twists[world, body])
             movers[body].spin = wp.spatial_bottom(worlds.twists[world, body])
-    remaining = float(duration[0])
-    link_speed = aim_links(model, worlds, world, link_targets[world], remaining)
+    remaining = float(timing[0])
+    link_speed = aim_links(model, worlds, world, link_targets[world], timing[1])
 
     while remaining > 0.0:
         speed = float(link_speed)
@@ -131,7 +132,9 @@ def step_worlds(
         for body in range(model.body_count):
             mover = movers[body]
             if mover.inverse_mass > 0.0:
-                movers[body].velocity = mover.velocity - wp.vec3(0.0, 0.0, GRAVITY * h)
+                load = worlds.loads[world, body] * h
+                movers[body].velocity = mover.velocity - wp.vec3(0.0, 0.0, GRAVITY * h) + wp.spatial_top(load)
+                movers[body].spin = mover.spin + wp.spatial_bottom(load)
                 inverse_gyration = in_world_axes(model.shapes[body].inverse_gyration, mover.rotation)
                 movers[body].inverse_inertia = inverse_gyration * mover.inverse_mass
         # Contacts are found before they close, so nothing tunnels. A blow may yet give any body the top speed.
@@ -145,4 +148,8 @@ def step_worlds(
         if worlds.active[world, body] != 0:
             store_body(model, worlds, world, body, wp.spatial_vector(movers[body].velocity, movers[body].spin))
     for link in range(model.body_count, model.first_fixture):
-        worlds.poses[world, link] = link_targets[world, link - model.body_count]
+        if timing[0] == timing[1]:
+            worlds.poses[world, link] = link_targets[world, link - model.body_count]
+        else:
+            origin = movers[link].position - wp.quat_rotate(movers[link].rotation, model.shapes[link].center)
+            worlds.poses[world, link] = wp.transform(origin, movers[link].rotation)

@@ -1,0 +1,257 @@
+"""Finds where the facets of deformables touch shapes and each other."""
+
+# Warp gives a struct its constructor, which mypy cannot see.
+# mypy: disable-error-code="call-arg"
+
+import warp as wp
+
+from realissim.physics.collision_kernels import distance_to_box
+from realissim.physics.distance_kernels import FAR, MAX_DEPTH, recall_nearest
+from realissim.physics.layout_kernels import (
+    GRAVITY,
+    Answer,
+    ModelArrays,
+    Mover,
+    Nearest,
+    Shape,
+    WorldArrays,
+    table_inset,
+)
+from realissim.physics.particle_layout_kernels import (
+    CLOTH,
+    ROPE,
+    Box,
+    Deformable,
+    Facet,
+    Particle,
+    ParticleModel,
+    ParticleWorlds,
+    Touch,
+)
+
+wp.set_module_options({"enable_backward": False})
+
+# A cloth gives way around a tool and catches on it, so a rod drags it even over a table that is rougher than the rod.
+CLOTH_GRIP = wp.constant(1.0)
+PROBES = wp.constant(3)  # steps downhill to a facet's deepest point
+PROBE_STEP = wp.constant(0.0015)  # m beyond the shape's surface that each aims at
+PROBE_SLACK = wp.constant(3.0e-4)  # m over which a known distance is continued as a plane
+PINCH_WEIGHTS = wp.constant(5.0)  # a contact can pass on this many times the weight of the heaviest body
+
+
+@wp.func
+def recalled(remembered: wp.array[Touch], count: int, key: wp.vec2i) -> Touch:
+    """The touch with this key. If there was none, its normals and forces are zero."""
+    low = int(0)
+    high = int(count)
+    while low < high:
+        middle = (low + high) // 2
+        found = remembered[middle].key
+        if found[0] == key[0] and found[1] == key[1]:
+            return remembered[middle]
+        if found[0] < key[0] or (found[0] == key[0] and found[1] < key[1]):
+            low = middle + 1
+        else:
+            high = middle
+    touch = Touch()
+    touch.key = key
+    return touch
+
+
+@wp.func
+def weighted_position(particles: wp.array[Particle], touch: Touch) -> wp.vec3:
+    position = wp.vec3()
+    for corner in range(4):
+        position += particles[touch.particles[corner]].position * touch.weights[corner]
+    return position
+
+
+@wp.func
+def append_touch(particles: wp.array[Particle], touches: wp.array[Touch], count: int, found: Touch) -> int:
+    """Completes a touch from its gap and weights. Returns the new count; in a tangle, the last are left out."""
+    if count == touches.shape[0]:
+        return count
+    touch = found
+    touch.level = wp.dot(touch.normal, weighted_position(particles, touch)) - touch.gap
+    for corner in range(4):
+        weight = touch.weights[corner]
+        touch.mobility += particles[touch.particles[corner]].inverse_mass * weight * weight
+    touch.drag -= touch.normal * wp.dot(touch.normal, touch.drag)
+    touches[count] = touch
+    return count + 1
+
+
+@wp.func
+def along_segment(point: wp.vec3, a: wp.vec3, b: wp.vec3) -> float:
+    return wp.clamp(wp.dot(point - a, b - a) / (wp.length_sq(b - a) + 1.0e-20), 0.0, 1.0)
+
+
+@wp.func
+def barycentric(point: wp.vec3, a: wp.vec3, b: wp.vec3, c: wp.vec3) -> wp.vec3:
+    normal = wp.cross(b - a, c - a)
+    normal /= wp.length_sq(normal) + 1.0e-30
+    v = wp.dot(wp.cross(point - a, c - a), normal)
+    w = wp.dot(wp.cross(b - a, point - a), normal)
+    return wp.vec3(1.0 - v - w, v, w)
+
+
+@wp.func
+def nearest_weights(point: wp.vec3, corners: wp.mat33, count: int) -> wp.vec3:
+    """Of the nearest point of a segment or a triangle, whose corners are the rows."""
+    if count == 3:
+        inner = barycentric(point, corners[0], corners[1], corners[2])
+        if wp.min(inner) >= 0.0:
+            return inner
+    best = wp.vec3()
+    least = float(FAR)
+    for side in range(wp.where(count == 3, 3, 1)):
+        following = (side + 1) % 3
+        along = along_segment(point, corners[side], corners[following])
+        squared = wp.length_sq(wp.lerp(corners[side], corners[following], along) - point)
+        if squared < least:
+            least = squared
+            best = wp.vec3()
+            best[side] = 1.0 - along
+            best[following] = along
+    return best
+
+
+@wp.func
+def corners_of(particles: wp.array[Particle], facet: Facet) -> wp.mat33:
+    index = facet.particles
+    return wp.matrix_from_rows(particles[index[0]].position, particles[index[1]].position, particles[index[2]].position)
+
+
+@wp.func
+def deepest_point(
+    answers: wp.array[Answer], slot: int, shape: Shape, corners: wp.mat33, count: int, last: Touch, reach: float
+) -> Touch:
+    """Gives `last` the weights, the distance as `gap`, and the normal of the facet's point nearest to a shape.
+
+    All is in the shape's frame. The gap is `FAR` if that point is a corner, which has a facet of its own.
+    """
+    touch = last
+    touch.gap = FAR
+    known = wp.length_sq(last.shape_normal) > 0.0
+    weights = wp.vec3(last.weights[0], last.weights[1], last.weights[2])
+    if not known:
+        weights = wp.vec3(1.0, wp.where(count > 1, 1.0, 0.0), wp.where(count > 2, 1.0, 0.0)) / float(count)
+    point = weights * corners
+    extent = wp.max(wp.length_sq(corners[0] - point), wp.length_sq(corners[1] - point))
+    beyond = reach + wp.sqrt(wp.max(extent, wp.length_sq(corners[2] - point)))
+    if distance_to_box(point, shape.lower, shape.upper) > beyond:
+        return touch
+    nearest = Nearest()
+    for probe in range(wp.where(count == 1, 1, PROBES + 1)):
+        if probe > 0:
+            aim = point - nearest.normal * (wp.max(nearest.distance, 0.0) + PROBE_STEP)
+            weights = nearest_weights(aim, corners, count)
+            if wp.length_sq(weights * corners - point) < 0.25 * PROBE_SLACK * PROBE_SLACK:
+                point = weights * corners
+                nearest.distance += wp.dot(nearest.normal, point - nearest.point)
+                break
+            point = weights * corners
+        nearest = recall_nearest(answers, slot + probe, shape.mesh, point, PROBE_SLACK, beyond)
+        if nearest.distance > beyond or nearest.distance < -MAX_DEPTH:
+            return touch
+        agreement = wp.dot(nearest.normal, last.shape_normal)
+        if shape.two_sided != 0 and (agreement < 0.0 or (not known and nearest.distance < 0.0)):
+            nearest = Nearest(-nearest.distance, -nearest.normal, point)
+        elif known and nearest.distance < 0.0 and agreement < 0.7:
+            # Pressed into a thin part, the way out is the way in, not the nearest side.
+            nearest.normal = last.shape_normal
+        if nearest.distance + wp.min(corners * nearest.normal) - wp.dot(point, nearest.normal) > reach:
+            return touch
+    if count == 1 or wp.max(weights) < 0.97:
+        touch.gap = nearest.distance
+        touch.weights = wp.vec4(weights[0], weights[1], weights[2], 0.0)
+        touch.shape_normal = nearest.normal
+        touch.arm = point - nearest.normal * nearest.distance
+    return touch
+
+
+@wp.func
+def is_near(shape: Shape, mover: Mover, bounds: Box, reach: float) -> bool:
+    if shape.first_node == shape.end_node:
+        return False
+    axes = wp.quat_to_matrix(mover.rotation)
+    center = mover.position + axes * (0.5 * (shape.lower + shape.upper))
+    half = wp.matrix_from_rows(wp.abs(axes[0]), wp.abs(axes[1]), wp.abs(axes[2])) * (0.5 * (shape.upper - shape.lower))
+    return distance_to_box(center, bounds.lower - half, bounds.upper + half) < reach
+
+
+@wp.func
+def locate(solids: ModelArrays, model: ParticleModel, state: ParticleWorlds, world: int) -> None:
+    """Bounds each deformable, and tells each particle whether the table or the floor is under it."""
+    particles = state.particles[world]
+    for number in range(model.deformables.shape[0]):
+        item = model.deformables[number]
+        lower = wp.vec3(FAR)
+        upper = wp.vec3(-FAR)
+        for index in range(item.particles[0], item.particles[1]):
+            position = particles[index].position
+            lower = wp.min(lower, position)
+            upper = wp.max(upper, position)
+            on_table = table_inset(solids, position) > wp.max(model.ground_level - wp.dot(model.up, position), 0.0)
+            particles[index].on_table = wp.where(on_table, 1, 0)
+            particles[index].floor = model.ground_level + item.radius - wp.where(on_table, 0.0, solids.table_height)
+        state.bounds[world, number] = Box(lower - wp.vec3(item.radius), upper + wp.vec3(item.radius))
+
+
+@wp.func
+def friction_against(solids: ModelArrays, world: int, shape: int, item: Deformable, own: float) -> float:
+    if shape == solids.table:
+        return own
+    other = solids.friction[world, shape]
+    if shape >= solids.body_count and shape < solids.first_fixture:
+        return wp.where(item.kind == CLOTH, wp.max(other, CLOTH_GRIP), other)
+    return wp.sqrt(own * other)
+
+
+@wp.func
+def touch_shapes(
+    solids: ModelArrays, worlds: WorldArrays, model: ParticleModel, state: ParticleWorlds, world: int, reach: float
+) -> int:
+    """Starts the list of touches with those within `reach` of a shape other than the ground. Returns their number."""
+    particles = state.particles[world]
+    count = int(0)
+    heaviest = float(0.0)
+    for body in range(solids.body_count):
+        heaviest = wp.max(heaviest, solids.mass[world, body])
+    for target in range(solids.ground):
+        shape = solids.shapes[target]
+        mover = state.movers[world, target]
+        axes = wp.quat_to_matrix(mover.rotation)
+        origin = wp.outer(wp.vec3(1.0), mover.position)
+        for number in range(model.deformables.shape[0]):
+            if worlds.active[world, target] == 0 or not is_near(shape, mover, state.bounds[world, number], reach):
+                continue
+            item = model.deformables[number]
+            within = reach + item.radius
+            pinch = item.pinch * wp.max(model.heaviness[world, number], model.firmness[world, number])
+            for index in range(item.facets[0], item.facets[1]):
+                facet = model.facets[index]
+                own = facet.particles
+                if target == solids.table:
+                    if particles[own[0]].on_table * particles[own[1]].on_table * particles[own[2]].on_table != 0:
+                        continue
+                corners = (corners_of(particles, facet) - origin) * axes
+                lower = wp.min(corners[0], wp.min(corners[1], corners[2]))
+                upper = wp.max(corners[0], wp.max(corners[1], corners[2]))
+                if wp.max(wp.max(lower - shape.upper, shape.lower - upper)) > within:
+                    continue
+                last = recalled(state.remembered[world], state.remembered_count[world], wp.vec2i(target, index))
+                slot = (PROBES + 1) * (index + 1237 * target)
+                touch = deepest_point(state.answers[world], slot, shape, corners, facet.corners, last, within)
+                if touch.gap < within:
+                    touch.gap -= item.radius
+                    touch.particles = wp.vec4i(own[0], own[1], own[2], own[0])
+                    touch.shape = target
+                    touch.normal = axes * touch.shape_normal
+                    touch.arm = axes * touch.arm
+                    touch.mobility = mover.inverse_mass + wp.trace(mover.inverse_inertia) * wp.length_sq(touch.arm)
+                    touch.friction = friction_against(solids, world, target, item, model.friction[world, number])
+                    touch.roll = wp.where(item.kind == ROPE, item.radius, 0.0)
+                    touch.max_push = wp.max(pinch, PINCH_WEIGHTS * GRAVITY * heaviest)
+                    count = append_touch(particles, state.touches[world], count, touch)
+    return count

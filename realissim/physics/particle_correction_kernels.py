@@ -1,0 +1,97 @@
+"""Applies visual forces to particles: the moves nearest to the seen ones that the ties and the contacts allow."""
+
+import warp as wp
+
+from realissim.physics.correction_kernels import MAX_PAIR_FORCE
+from realissim.physics.facet_kernels import weighted_position
+from realissim.physics.particle_layout_kernels import NO_SHAPE, Particle, ParticleModel, Touch
+
+wp.set_module_options({"enable_backward": False})
+
+TIE_VISITS = wp.constant(10000)  # in a stride; a rope has few ties, and needs many sweeps to pass a pull along
+SWEEP_LIMITS = wp.constant(wp.vec2i(10, 100))
+
+
+@wp.struct
+class Spring:
+    """On one particle."""
+
+    compliance: wp.mat33  # m^2
+    target: wp.vec3  # m
+    velocity_change: wp.vec3
+    tangent: wp.vec3  # a rope's, before the correction
+
+
+@wp.func
+def pull(particles: wp.array[Particle], springs: wp.array[Spring], index: int, force: wp.vec3) -> None:
+    particles[index].position = particles[index].position + springs[index].compliance * force
+
+
+@wp.func
+def keep_lengths(
+    model: ParticleModel, particles: wp.array[Particle], springs: wp.array[Spring], tensions: wp.array[wp.vec2]
+) -> None:
+    """`tensions` holds each tie's length before the stride, and its force."""
+    for index in range(model.ties.shape[0]):
+        tie = model.ties[index]
+        span = particles[tie.b].position - particles[tie.a].position
+        length = wp.length(span)
+        along = span / (length + 1.0e-12)
+        a_move = springs[tie.a].compliance * along
+        b_move = springs[tie.b].compliance * along
+        tension = tensions[index]
+        force = (length - tension[0] - tie.give * tension[1]) / (wp.dot(along, a_move + b_move) + tie.give)
+        tensions[index] = wp.vec2(tension[0], tension[1] + force)
+        particles[tie.a].position = particles[tie.a].position + a_move * force
+        particles[tie.b].position = particles[tie.b].position - b_move * force
+
+
+@wp.func
+def keep_apart(
+    particles: wp.array[Particle], springs: wp.array[Spring], touches: wp.array[Touch], count: int, share: float
+) -> None:
+    """An overlap from before may stay. A shape holds with a bounded force, of which this stride has a `share`."""
+    for index in range(count):
+        touch = touches[index]
+        gap = wp.dot(touch.normal, weighted_position(particles, touch)) - touch.level - wp.min(touch.gap, 0.0)
+        if gap < 0.0 or touch.push > 0.0:
+            compliance = float(1.0e-20)
+            for corner in range(4):
+                row = touch.normal * touch.weights[corner]
+                compliance += wp.dot(row, springs[touch.particles[corner]].compliance * row)
+            most = wp.where(touch.shape == NO_SHAPE, 1.0e30, MAX_PAIR_FORCE * share)
+            push = wp.clamp(touch.push - gap / compliance, 0.0, most)
+            touches[index].push = push
+            for corner in range(4):
+                force = touch.normal * (touch.weights[corner] * (push - touch.push))
+                pull(particles, springs, touch.particles[corner], force)
+
+
+@wp.func
+def stride(
+    model: ParticleModel,
+    particles: wp.array[Particle],
+    springs: wp.array[Spring],
+    tensions: wp.array[wp.vec2],
+    touches: wp.array[Touch],
+    count: int,
+    share: float,
+) -> None:
+    """Goes a `share` of the way."""
+    for index in range(model.ties.shape[0]):
+        tie = model.ties[index]
+        tensions[index] = wp.vec2(wp.length(particles[tie.b].position - particles[tie.a].position), 0.0)
+    for index in range(count):
+        touches[index].push = 0.0
+    for index in range(particles.shape[0]):
+        position = particles[index].position
+        particles[index].floor = wp.min(particles[index].floor, wp.dot(model.up, position))
+        particles[index].position = position + springs[index].target * share
+    for _ in range(wp.clamp(TIE_VISITS // model.ties.shape[0], SWEEP_LIMITS[0], SWEEP_LIMITS[1])):
+        keep_lengths(model, particles, springs, tensions)
+        keep_apart(particles, springs, touches, count, share)
+        for index in range(particles.shape[0]):
+            depth = particles[index].floor - wp.dot(model.up, particles[index].position)
+            if depth > 0.0:
+                compliance = wp.dot(model.up, springs[index].compliance * model.up)
+                pull(particles, springs, index, model.up * (depth / compliance))

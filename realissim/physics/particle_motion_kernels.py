@@ -1,0 +1,143 @@
+"""One short step of the particles: elastic forces, then one sweep over the contacts, which starts from the last.
+
+Contacts act on velocities. As between rigid bodies, only the overlap that a load explains stores energy.
+"""
+
+import warp as wp
+
+from realissim.physics.contact_kernels import apply_impulse
+from realissim.physics.facet_kernels import weighted_position
+from realissim.physics.layout_kernels import GRAVITY, Mover
+from realissim.physics.material_kernels import elastic_forces, nudged
+from realissim.physics.particle_layout_kernels import NO_SHAPE, ROPE, Particle, ParticleModel, ParticleWorlds, Touch
+
+wp.set_module_options({"enable_backward": False})
+
+LEAD = wp.constant(0.25)  # steps by which the probes are ahead
+SOFTNESS = wp.constant(0.1)  # a contact's compliance over its mobility times the step squared
+EASING_SHARE = wp.constant(0.02)  # of an overlap that a step undoes; from `SOFTNESS` on, contacts would ring
+EASING_SPEED = wp.constant(0.05)  # m/s
+
+
+@wp.func
+def within_cone(drag: wp.vec3, limit: float) -> wp.vec3:
+    squared = wp.length_sq(drag)
+    if squared > limit * limit:
+        return drag * (limit / wp.sqrt(squared))
+    return drag
+
+
+@wp.func
+def push_apart(particles: wp.array[Particle], movers: wp.array[Mover], touch: Touch, impulse: wp.vec3) -> None:
+    for corner in range(4):
+        index = touch.particles[corner]
+        change = impulse * (touch.weights[corner] * particles[index].inverse_mass)
+        particles[index].velocity = particles[index].velocity + change
+    if touch.shape != NO_SHAPE:
+        apply_impulse(movers, touch.shape, touch.arm, -impulse)
+
+
+@wp.func
+def resist_rolling(particles: wp.array[Particle], index: int, tangent: wp.vec3, spin: wp.vec3, most: float) -> None:
+    """Friction about a rope's own axis, against something that has `spin`. `most` is in N m s."""
+    limit = most * particles[index].inverse_inertia
+    rolling = wp.dot(particles[index].spin - spin, tangent)
+    particles[index].spin = particles[index].spin - tangent * wp.clamp(rolling, -limit, limit)
+
+
+@wp.func
+def rope_tangent(model: ParticleModel, particles: wp.array[Particle], index: int) -> wp.vec3:
+    span = model.deformables[model.owners[index]].particles
+    following = particles[wp.min(index + 1, span[1] - 1)].position
+    return wp.normalize(following - particles[wp.max(index - 1, span[0])].position)
+
+
+@wp.func
+def solve_touches(
+    model: ParticleModel,
+    particles: wp.array[Particle],
+    movers: wp.array[Mover],
+    touches: wp.array[Touch],
+    count: int,
+    h: float,
+) -> None:
+    for index in range(count):
+        if touches[index].push > 0.0:
+            touch = touches[index]
+            push_apart(particles, movers, touch, touch.normal * touch.push + touch.drag)
+    for index in range(count):
+        touch = touches[index]
+        gap = wp.dot(touch.normal, weighted_position(particles, touch)) - touch.level
+        velocity = wp.vec3()
+        if touch.shape != NO_SHAPE:
+            velocity = -movers[touch.shape].velocity - wp.cross(movers[touch.shape].spin, touch.arm)
+            touches[index].level = touch.level - wp.dot(touch.normal, velocity) * h
+        for corner in range(4):
+            velocity += particles[touch.particles[corner]].velocity * touch.weights[corner]
+        parting = wp.dot(velocity, touch.normal)
+        if touch.push == 0.0 and gap > 0.0 and gap + parting * h > 0.0:
+            continue
+        sinking = SOFTNESS * touch.mobility * touch.push
+        closing = wp.max(gap / h, -wp.max(sinking, wp.min(-EASING_SHARE * gap / h, EASING_SPEED)))
+        mass = 1.0 / (touch.mobility * (1.0 + SOFTNESS))
+        push = wp.clamp(touch.push - (parting + closing + sinking) * mass, 0.0, touch.max_push * h)
+        drag = within_cone(touch.drag - (velocity - touch.normal * parting) * mass, touch.friction * push)
+        touches[index].push = push
+        touches[index].drag = drag
+        push_apart(particles, movers, touch, touch.normal * (push - touch.push) + drag - touch.drag)
+        if touch.roll > 0.0:
+            for corner in range(2):
+                own = touch.particles[corner]
+                most = touch.friction * push * touch.roll * touch.weights[corner]
+                resist_rolling(particles, own, rope_tangent(model, particles, own), movers[touch.shape].spin, most)
+
+
+@wp.func
+def accelerate(model: ParticleModel, state: ParticleWorlds, world: int, h: float) -> None:
+    """By the material, gravity and what the ground gave in the last step."""
+    particles = state.particles[world]
+    for number in range(model.deformables.shape[0]):
+        item = model.deformables[number]
+        firmness = model.firmness[world, number]
+        stable = model.heaviness[world, number] / (firmness * item.bend_rate * item.bend_rate * h + 1.0e-9)
+        elastic_forces(model, item, particles, state.cell_rotations[world], LEAD * h, stable)
+        for index in range(item.particles[0], item.particles[1]):
+            own = particles[index]
+            impulse = own.force * (firmness * h) + model.up * own.push + own.drag
+            particles[index].velocity = own.velocity + impulse * own.inverse_mass - wp.vec3(0.0, 0.0, GRAVITY * h)
+            particles[index].force = wp.vec3()
+            if item.kind == ROPE:
+                particles[index].spin = own.spin + own.torque * (firmness * h * own.inverse_inertia)
+                particles[index].torque = wp.vec3()
+
+
+@wp.func
+def land_and_move(model: ParticleModel, particles: wp.array[Particle], world: int, h: float) -> None:
+    """The ground comes last and does not give, so nothing is pressed into it."""
+    up = model.up
+    per_step = 1.0 / h
+    for number in range(model.deformables.shape[0]):
+        item = model.deformables[number]
+        friction = model.friction[world, number]
+        for index in range(item.particles[0], item.particles[1]):
+            own = particles[index]
+            velocity = own.velocity
+            gap = wp.dot(up, own.position) - own.floor
+            rising = wp.dot(up, velocity)
+            excess = rising + wp.max(gap, 0.0) * per_step
+            if excess < 0.0 or own.push > 0.0:
+                mass = 1.0 / own.inverse_mass
+                push = wp.max(own.push - excess * mass, 0.0)
+                drag = within_cone(own.drag - (velocity - up * rising) * mass, friction * push)
+                velocity += (up * (push - own.push) + drag - own.drag) * own.inverse_mass
+                particles[index].push = push
+                particles[index].drag = drag
+                particles[index].velocity = velocity
+                if item.kind == ROPE:
+                    tangent = rope_tangent(model, particles, index)
+                    resist_rolling(particles, index, tangent, wp.vec3(), friction * push * item.radius)
+            position = own.position + velocity * h + up * wp.clamp(-gap, 0.0, EASING_SPEED * h)
+            particles[index].position = position
+            particles[index].probe = position + velocity * (LEAD * h)
+            if item.kind == ROPE:
+                particles[index].rotation = nudged(own.rotation, particles[index].spin * h)
