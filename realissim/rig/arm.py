@@ -1,21 +1,34 @@
-"""The rig's arm, `arm.urdf`, whose base is at the world's origin: its names and its inverse kinematics."""
+"""The rig's arm, `arm.urdf`, whose base is at the world's origin: its tools, names and inverse kinematics."""
 
 from __future__ import annotations
 
 import math
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 URDF = Path(__file__).with_name("arm.urdf")
+GRIPPER_URDF = URDF.with_name("gripper.urdf")
 NAME = "arm"
 JOINTS = ("base_yaw", "shoulder", "elbow", "wrist_pitch", "wrist_roll")
-TOOL_LINK = "tip"  # the lowest point of the pusher
+TOOL_LINK = "tip"  # the lowest point of the pusher, or between the ends of the fingers
+FINGER, MIMIC_FINGER = "finger", "finger_mimic"  # the gripper's joints; each is at half the opening
+OPENING, GRIP_FORCE = 0.09, 20.0  # m and N, at most
 PUSHER_RADIUS = 0.008  # m
-FRICTION = 0.4  # of its links against objects
 
 _SHOULDER_HEIGHT, _LIMB_LENGTH, _WRIST_TO_TIP = 0.2, 0.3, 0.2  # m; upper arm and forearm are equally long
+
+
+def description(has_gripper: bool) -> str:
+    """The URDF, with the gripper or the pusher."""
+    text = URDF.read_text()
+    if not has_gripper:
+        return text
+    robot = ElementTree.fromstring(text.replace('link="pusher"', 'link="hand"'))
+    robot[:] = [*(part for part in robot if part.get("name") != "pusher"), *ElementTree.parse(GRIPPER_URDF).getroot()]
+    return ElementTree.tostring(robot, encoding="unicode") + "\n"
 
 
 def joints_for_tip(position: np.ndarray, facing: float = 0.0, lean: float = 0.0) -> np.ndarray:

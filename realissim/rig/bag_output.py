@@ -13,7 +13,6 @@ import numpy as np
 
 from realissim.recording import messages
 from realissim.recording.bag_writer import BagWriter
-from realissim.rig import arm
 from realissim.rig.scene_file import JOINT_STATES_TOPIC, camera_topics
 from realissim.rig.sensor import Picture
 
@@ -34,11 +33,9 @@ class BagOutput:
         stamp = self._epoch_ns + picture.time_ns
         self._send(stamp, IMAGE_DELAY_NS, partial(self._write_picture, picture, stamp))
 
-    def add_joints(self, time_ns: int, positions: np.ndarray) -> None:
+    def add_joints(self, time_ns: int, names: tuple[str, ...], positions: np.ndarray) -> None:
         stamp = self._epoch_ns + time_ns
-        self._send(
-            stamp, JOINT_DELAY_NS, partial(self._bag.joint_states, JOINT_STATES_TOPIC, stamp, arm.JOINTS, positions)
-        )
+        self._send(stamp, JOINT_DELAY_NS, partial(self._bag.joint_states, JOINT_STATES_TOPIC, stamp, names, positions))
 
     def close(self) -> None:
         with self._resources:

@@ -52,9 +52,11 @@ class Director:
         self.rng = rng
         self.world = World(layout)
         self.props = {prop.name: prop for prop in layout.props}
+        self.deformables = {deformable.name: deformable for deformable in layout.deformables}
         self.sensors = {camera.name: Sensor(camera, rng.spawn(1)[0]) for camera in layout.cameras}
         self.events: list[dict[str, Any]] = []  # type, start and end (s on the world's clock), and details
         self.tip, self.facing, self.lean = layout.tip, layout.facing, 0.0  # as last commanded
+        self.opening = arm.OPENING
         self.hand = poses.make((0, 0, -5))
 
     def perform(self, script: Script) -> Iterator[int]:
@@ -76,11 +78,15 @@ class Director:
         entry["end"] = self.world.time_ns / 1e9
 
     def center(self, name: str) -> np.ndarray:
-        """A prop's centre of mass in the world."""
+        """An object's centre of mass in the world."""
+        if name in self.deformables:
+            return self.world.nodes(name).mean(0)
         return poses.transform_points(self.world.prop_pose(name), self.props[name].shape.mesh.center_mass)
 
     def points(self, name: str) -> np.ndarray:
-        """A dense sample [N, 3] of a prop's surface in the world."""
+        """A dense sample [N, 3] of a prop's surface in the world, or a deformable's nodes."""
+        if name in self.deformables:
+            return self.world.nodes(name)
         return poses.transform_points(self.world.prop_pose(name), self.props[name].shape.surface_points(4000))
 
     def bearing(self, name: str, goal: ArrayLike) -> float:
@@ -101,7 +107,7 @@ class Director:
     def hop(self, goal: np.ndarray, seconds: float) -> Script:
         """Takes the tip up over every prop, across and down."""
         start = self.tip
-        top = 0.025 + max(self.points(name)[:, 2].max() for name in self.props)
+        top = 0.025 + max(self.points(name)[:, 2].max() for name in self.world.layout.names)
         top = max(top, start[2], goal[2])
         for fraction in progress(seconds):
             tip = start + eased((fraction - 0.22) / 0.56) * (goal - start)
@@ -138,6 +144,14 @@ class Director:
         with self.event("push", object=name):
             yield from self.move_tip(on_line(distance), seconds)
         yield from self.move_tip(on_line(distance - BACK_OFF), 0.1)
+
+    def move_fingers(self, opening: float, seconds: float) -> Script:
+        """Commands the gap between the fingers, in metres. An object in the way is squeezed."""
+        start = self.opening
+        for fraction in progress(seconds):
+            self.opening = start + eased(fraction) * (opening - start)
+            self._command(self.tip)
+            yield
 
     def move_hand(self, goal: np.ndarray, seconds: float, holding: str | None = None) -> Script:
         """Moves the hand to a pose; a prop that it is holding moves rigidly with it."""
@@ -184,4 +198,5 @@ class Director:
 
     def _command(self, tip: np.ndarray) -> None:
         self.tip = tip
-        self.world.set_joint_targets(arm.joints_for_tip(tip, self.facing, self.lean))
+        joints = arm.joints_for_tip(tip, self.facing, self.lean)
+        self.world.set_joint_targets(np.append(joints, self.opening / 2) if self.world.layout.has_gripper else joints)

@@ -1,4 +1,4 @@
-"""What a scan is judged against: a view that the recording lacks, and the true meshes."""
+"""What a scan is judged against: a view that the recording lacks, and the props' true meshes."""
 
 from __future__ import annotations
 
@@ -25,6 +25,6 @@ def write_heldout(layout: Layout, renderer: Renderer, folder: Path, rng: np.rand
         K=camera.intrinsics.matrix,
         X_WC=camera.pose,
     )
-    (folder / "truth").mkdir()
     for prop in layout.props:
+        (folder / "truth").mkdir(exist_ok=True)
         shapes.write_obj(prop.shape, folder / "truth" / f"{prop.name}.obj")

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from realissim.geometry.camera import Intrinsics
+from realissim.rig import arm
 from realissim.rig.board import Board
+from realissim.rig.deformables import Deformable
 from realissim.rig.shapes import Shape
 
 
@@ -48,8 +50,16 @@ class Layout:
     has_hand: bool = False  # a person's hand, which cameras see and nothing touches
     facing: float = 0.0  # rad by which the tool starts turned about the vertical
     board: Board | None = None  # cameras see it and nothing touches it
+    deformables: tuple[Deformable, ...] = ()
+    arm_friction: float = 0.4  # of its links against objects
+    has_gripper: bool = False  # in place of the pusher; it starts open
+
+    @property
+    def joints(self) -> tuple[str, ...]:
+        """Those that are driven and reported."""
+        return (*arm.JOINTS, arm.FINGER) if self.has_gripper else arm.JOINTS
 
     @property
     def names(self) -> list[str]:
         """Of all objects, in the order of their labels."""
-        return [prop.name for prop in self.props]
+        return [prop.name for prop in self.props] + [deformable.name for deformable in self.deformables]

@@ -11,6 +11,7 @@ import numpy as np
 from realissim.rig import arm
 from realissim.rig.backend import import_mujoco
 from realissim.rig.board import Board
+from realissim.rig.deformable_model import add_deformable
 from realissim.rig.layout import Layout, Prop
 from realissim.rig.shapes import Shape
 
@@ -50,11 +51,13 @@ def build_model(layout: Layout) -> Any:
     spec.option.timestep = STEP_NS / 1e9
     spec.visual.global_.offwidth = max((camera.intrinsics.width for camera in layout.cameras), default=1)
     spec.visual.global_.offheight = max((camera.intrinsics.height for camera in layout.cameras), default=1)
-    _add_arm(spec)
+    _add_arm(spec, layout)
     _add_table(spec, layout.table)
     _add_lights(spec, layout.sunlight)
     for prop in layout.props:
         _add_prop(spec, prop)
+    for deformable in layout.deformables:
+        add_deformable(spec, deformable, _add_texture(spec, deformable.name, deformable.texture))
     if layout.board is not None:
         _add_board(spec, layout.board)
     if layout.has_hand:
@@ -62,9 +65,9 @@ def build_model(layout: Layout) -> Any:
     return spec.compile()
 
 
-def _add_arm(spec: Any) -> None:
+def _add_arm(spec: Any, layout: Layout) -> None:
     mujoco = import_mujoco()
-    urdf = ElementTree.parse(arm.URDF).getroot()
+    urdf = ElementTree.fromstring(arm.description(layout.has_gripper))
     urdf.append(ElementTree.fromstring('<mujoco><compiler discardvisual="false" fusestatic="false"/></mujoco>'))
     robot = mujoco.MjSpec.from_string(ElementTree.tostring(urdf, encoding="unicode"))
     for body in robot.bodies:
@@ -72,13 +75,26 @@ def _add_arm(spec: Any) -> None:
     for geom in robot.geoms:
         geom.group = HIDDEN if geom.contype else VISIBLE
         # Links touch props and the table, not each other; their friction overrides the prop's.
-        geom.conaffinity, geom.priority, geom.friction[0] = 0, 1, arm.FRICTION
+        geom.conaffinity, geom.priority, geom.friction[0] = 0, 1, layout.arm_friction
         geom.solref, geom.solimp = spec.default.geom.solref, spec.default.geom.solimp
     for name, (stiffness, damping) in zip(arm.JOINTS, _SERVOS, strict=True):
         robot.joint(name).armature = 0.05
         servo = robot.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         servo.set_to_position(kp=stiffness, kv=damping)
+    if layout.has_gripper:
+        _drive_fingers(robot)
     spec.attach(robot, prefix=f"{arm.NAME}/", frame=spec.worldbody.add_frame())
+
+
+def _drive_fingers(robot: Any) -> None:
+    """One servo, whose force the URDF limits, moves both."""
+    mujoco = import_mujoco()
+    robot.joint(arm.FINGER).armature = robot.joint(arm.MIMIC_FINGER).armature = 0.3
+    servo = robot.add_actuator(name=arm.FINGER, target=arm.FINGER, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+    servo.set_to_position(kp=4000, kv=80)
+    if not robot.equalities:  # else this MuJoCo has read the mimic tag
+        robot.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=arm.MIMIC_FINGER, name2=arm.FINGER)
+    robot.equalities[0].solref, robot.equalities[0].solimp[:2] = (0.003, 1), 0.999
 
 
 def _add_texture(spec: Any, name: str, rgb: np.ndarray) -> str:

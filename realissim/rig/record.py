@@ -77,7 +77,7 @@ def _film(
     moments: list[np.ndarray] = []
     for time_ns in director.perform(script):
         if time_ns % JOINT_PERIOD_NS == 0:
-            output.add_joints(time_ns, world.joint_positions)
+            output.add_joints(time_ns, world.layout.joints, world.joint_positions)
         if time_ns % TRUTH_PERIOD_NS == 0:
             truth.sample()
             if on_progress is not None:

@@ -33,12 +33,15 @@ class Renderer:
             self._resources = resources.pop_all()
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
-        self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom)
+        self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nflex)
         self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
         self._options, self._any_view = mujoco.MjvOption(), mujoco.MjvCamera()
         self._body_labels = np.zeros(model.nbody, np.uint8)
         for label, prop in enumerate(world.layout.props, start=1):
             self._body_labels[model.body(prop.name).id] = label
+        for name, bodies in world.rope_bodies.items():
+            self._body_labels[bodies] = 1 + world.layout.names.index(name)
+        self._options.flags[mujoco.mjtVisFlag.mjVIS_FLEXEDGE] = False
 
     def close(self) -> None:
         self._resources.close()
@@ -50,19 +53,23 @@ class Renderer:
         return np.ascontiguousarray(rgb[::-1])
 
     def depth_and_labels(self, intrinsics: Intrinsics, X_WC: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """At pixel centres: metres along z (0: nothing), and the prop seen, counted from 1 (0: none)."""
+        """At pixel centres: metres along z (0: nothing), and the object seen, counted from 1 (0: none)."""
         ids = np.empty((intrinsics.height, intrinsics.width, 3), np.uint8)
         nearness = np.empty(ids.shape[:2], np.float32)  # 1 at NEAR and 0 at FAR, linear in 1/z
         self._draw(intrinsics, X_WC, ids, nearness)
         depth = np.where(nearness > 0, NEAR * FAR / (NEAR + nearness * (FAR - NEAR)), 0).astype(np.float32)
-        labels = np.zeros(self._scene.ngeom + 1, np.uint8)
+        world, labels = self._world, np.zeros(self._scene.ngeom + 1, np.uint8)
         for geom in self._scene.geoms[: self._scene.ngeom]:
-            labels[geom.segid + 1] = self._body_labels[self._world.model.geom_bodyid[geom.objid]]
+            if geom.objtype == self._mujoco.mjtObj.mjOBJ_FLEX:
+                labels[geom.segid + 1] = 1 + world.layout.names.index(world.flexes[geom.objid])
+            else:
+                labels[geom.segid + 1] = self._body_labels[world.model.geom_bodyid[geom.objid]]
         return depth[::-1].copy(), labels[ids[::-1, :, 0] + 256 * ids[::-1, :, 1].astype(int)]
 
     def _draw(self, intrinsics: Intrinsics, X_WC: np.ndarray, rgb: np.ndarray, depth: np.ndarray | None) -> None:
         mujoco, scene, world = self._mujoco, self._scene, self._world
         mujoco.mj_comPos(world.model, world.data)
+        mujoco.mj_flex(world.model, world.data)
         mujoco.mj_camlight(world.model, world.data)
         everything = mujoco.mjtCatBit.mjCAT_STATIC.value | mujoco.mjtCatBit.mjCAT_DYNAMIC.value
         mujoco.mjv_updateScene(world.model, world.data, self._options, None, self._any_view, everything, scene)

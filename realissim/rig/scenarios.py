@@ -11,7 +11,7 @@ import numpy as np
 from realissim.errors import UserError
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
-from realissim.rig import board_scenes, scan_scenes, scripts, shapes, textures
+from realissim.rig import board_scenes, deformable_scenes, pick_scenes, scan_scenes, scripts, shapes, textures
 from realissim.rig.director import Director, Script
 from realissim.rig.layout import Layout, Prop, RigCamera
 from realissim.rig.scene_file import Known
@@ -169,6 +169,31 @@ SCENARIOS = {
         board_scenes.under_wrist_camera,
         board_scenes.look_at_board,
         _TO_CALIBRATE,
+    ),
+    "rope": Scenario(
+        "A rope is pushed into bends", deformable_scenes.rope, deformable_scenes.bend_rope, _TO_SCAN, takes_seed=True
+    ),
+    "cloth": Scenario(
+        "A cloth is wrinkled and pulled flat",
+        deformable_scenes.cloth,
+        deformable_scenes.wrinkle_cloth,
+        _TO_SCAN,
+        takes_seed=True,
+    ),
+    "soft": Scenario(
+        "A sponge is squashed and pushed",
+        deformable_scenes.soft,
+        deformable_scenes.squash_and_push,
+        _TO_SCAN,
+        takes_seed=True,
+    ),
+    "mixed": Scenario(
+        "A block is pushed into a rope", deformable_scenes.rope_and_block, deformable_scenes.block_into_rope, _TO_SCAN
+    ),
+    "pick": Scenario("A gripper carries, sets down and drops a block", pick_scenes.block, pick_scenes.pick_twice),
+    "pick-rope": Scenario("The same with a rope", pick_scenes.rope, pick_scenes.pick_twice, _TO_SCAN, takes_seed=True),
+    "pick-soft": Scenario(
+        "The same with a sponge", pick_scenes.soft, pick_scenes.pick_twice, _TO_SCAN, takes_seed=True
     ),
 }
 

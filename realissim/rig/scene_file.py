@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import yaml
 
 from realissim.geometry import poses
 from realissim.rig import arm, shapes
+from realissim.rig.deformables import Deformable
 from realissim.rig.layout import Layout, Prop, RigCamera
 
 JOINT_STATES_TOPIC = "/joint_states"
@@ -45,23 +45,34 @@ def camera_topics(camera: RigCamera) -> dict[str, str]:
 
 
 def write_scene(layout: Layout, folder: Path, rng: np.random.Generator, known: Known) -> None:
-    shutil.copyfile(arm.URDF, folder / arm.URDF.name)
-    objects = {}
-    for prop in layout.props:
-        if known.shapes:
-            shapes.write_obj(prop.shape, folder / f"{prop.name}.obj")
-            objects[prop.name] = _object_entry(prop, rng, known.start_poses)
-        else:
-            objects[prop.name] = _near_entry(prop.kind, poses.transform_points(prop.pose, prop.shape.top))
+    """Writes `scene.yaml`. Deformables that it leaves to a scan are declared from their shapes in `declared.yaml`."""
+    (folder / arm.URDF.name).write_text(arm.description(layout.has_gripper))
+    if not known.shapes:
+        points = {prop.name: (prop.kind, poses.transform_points(prop.pose, prop.shape.top)) for prop in layout.props}
+        points |= {deformable.name: (deformable.kind, deformable.top) for deformable in layout.deformables}
+        objects = {name: {"kind": kind, "near": (top.round(3) + 0.0).tolist()} for name, (kind, top) in points.items()}
+        _write_yaml(folder / "scene.yaml", layout, known, objects)
+    if known.shapes or layout.deformables:
+        objects = {prop.name: _declare_prop(prop, folder, rng, known.start_poses) for prop in layout.props}
+        objects |= {deformable.name: _declare_deformable(deformable, folder, rng) for deformable in layout.deformables}
+        _write_yaml(folder / ("scene.yaml" if known.shapes else "declared.yaml"), layout, known, objects)
+
+
+def _write_yaml(path: Path, layout: Layout, known: Known, objects: dict[str, Any]) -> None:
     robot = {
         "urdf": arm.URDF.name,
         "joint_states_topic": JOINT_STATES_TOPIC,
         "pose": pose_entry(poses.IDENTITY),
         "tool_link": arm.TOOL_LINK,
-        "friction": arm.FRICTION,
+        "friction": layout.arm_friction,
     }
-    describe = _camera_entry if known.camera_poses else camera_topics
-    cameras = {camera.name: describe(camera) for camera in layout.cameras}
+    if layout.has_gripper:
+        robot["gripper"] = {"joint": arm.FINGER, "effort": arm.GRIP_FORCE}
+    cameras = {
+        camera.name: camera_topics(camera)
+        | (mount_entry(camera.pose, camera.parent_link) if known.camera_poses else {})
+        for camera in layout.cameras
+    }
     scene = {
         "format": 1,
         "world_frame": "world",
@@ -70,30 +81,41 @@ def write_scene(layout: Layout, folder: Path, rng: np.random.Generator, known: K
         "robots": {arm.NAME: robot},
         "objects": objects,
     }
-    (folder / "scene.yaml").write_text(yaml.safe_dump(scene, sort_keys=False, default_flow_style=None, width=120))
+    path.write_text(yaml.safe_dump(scene, sort_keys=False, default_flow_style=None, width=120))
 
 
-def _camera_entry(camera: RigCamera) -> dict[str, Any]:
-    return camera_topics(camera) | mount_entry(camera.pose, camera.parent_link)
+def _guessed(value: float, rng: np.random.Generator, digits: int = 2) -> float:
+    return round(float(value * (1 + rng.choice([-1, 1]) * rng.uniform(0.08, 0.2))), digits)
 
 
-def _near_entry(kind: str, point: np.ndarray) -> dict[str, Any]:
-    return {"kind": kind, "near": (point.round(3) + 0.0).tolist()}
+def _guessed_color(color: np.ndarray, rng: np.random.Generator) -> list[float]:
+    return (color + rng.uniform(-0.04, 0.04, 3)).clip(0, 1).round(2).tolist()
 
 
-def _object_entry(prop: Prop, rng: np.random.Generator, gives_start_pose: bool) -> dict[str, Any]:
+def _declare_prop(prop: Prop, folder: Path, rng: np.random.Generator, gives_start_pose: bool) -> dict[str, Any]:
     """Colour, mass, friction and start pose are guesses; the mesh and a fixture's pose are exact."""
-
-    def guessed(value: float) -> float:
-        return round(float(value * (1 + rng.choice([-1, 1]) * rng.uniform(0.08, 0.2))), 2)
-
     entry: dict[str, Any] = {"kind": prop.kind, "mesh": f"{prop.name}.obj"}
+    shapes.write_obj(prop.shape, folder / entry["mesh"])
     if prop.shape.texture is None:
-        entry["color"] = (prop.color + rng.uniform(-0.04, 0.04, 3)).clip(0, 1).round(2).tolist()
+        entry["color"] = _guessed_color(prop.color, rng)
     if prop.kind == "static":
         return {**entry, "pose": pose_entry(prop.pose)}
-    entry |= {"mass": guessed(prop.mass), "friction": guessed(prop.friction)}
+    entry |= {"mass": _guessed(prop.mass, rng), "friction": _guessed(prop.friction, rng)}
     if gives_start_pose:
         slip = rng.uniform(-1, 1, 6) * (0.003, 0.003, 0, 0, 0, np.radians(2))
         entry["pose"] = pose_entry(poses.displace(prop.pose, slip))
     return entry
+
+
+def _declare_deformable(deformable: Deformable, folder: Path, rng: np.random.Generator) -> dict[str, Any]:
+    """Shape and place are exact, mass and friction are guesses, and the stiffness is left to the defaults."""
+    entry: dict[str, Any] = {"kind": deformable.kind}
+    if deformable.kind == "rope":
+        color = _guessed_color(deformable.texture.mean((0, 1)) / 255, rng)
+        entry |= {"polyline": deformable.points.round(5).tolist(), "radius": deformable.radius, "color": color}
+    else:
+        entry |= {"mesh": f"{deformable.name}.obj", "pose": pose_entry(deformable.frame)}
+        shapes.write_obj(deformable.shape, folder / entry["mesh"])
+    if deformable.kind == "cloth":
+        entry["thickness"] = 2 * deformable.radius
+    return entry | {"mass": _guessed(deformable.mass, rng, 3), "friction": _guessed(deformable.friction, rng)}

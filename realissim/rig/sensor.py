@@ -24,7 +24,7 @@ class Picture:
     time_ns: int  # on the world's clock
     rgb: np.ndarray  # [H, W, 3] uint8
     depth: np.ndarray | None = None  # [H, W] float32 m along z; 0 where unknown
-    mask: np.ndarray | None = None  # [H, W] uint8; 255 on rigid props
+    mask: np.ndarray | None = None  # [H, W] uint8; 255 on objects that can move
 
 
 class Sensor:
@@ -63,8 +63,8 @@ class Sensor:
             if has_depth:
                 picture = replace(picture, depth=self._measured(depth))
             if camera.has_mask:
-                shades = np.array([0, *(255 * (prop.kind == "rigid") for prop in world.layout.props)], np.uint8)
-                picture = replace(picture, mask=shades[labels])
+                fixtures = [label for label, prop in enumerate(world.layout.props, start=1) if prop.kind == "static"]
+                picture = replace(picture, mask=np.where(np.isin(labels, [0, *fixtures]), 0, 255).astype(np.uint8))
         return picture
 
     def _measured(self, depth: np.ndarray) -> np.ndarray:

@@ -42,6 +42,30 @@ def cutting_mat(rng: np.random.Generator) -> np.ndarray:
 TABLES = (wood, stone, cutting_mat)
 
 
+def plain(color: np.ndarray) -> np.ndarray:
+    return np.full((4, 4, 3), 255 * color).astype(np.uint8)
+
+
+def braid(rng: np.random.Generator, color: np.ndarray) -> np.ndarray:
+    """Light strands that wind round a rope."""
+    strands = np.indices((32, 32)).sum(0) % 32 < rng.integers(8, 15)
+    return (255 * np.where(strands[..., None], 0.55 + 0.4 * color, color)).astype(np.uint8)
+
+
+def plaid(rng: np.random.Generator, color: np.ndarray) -> np.ndarray:
+    """Stripes of one colour across and of another down, on white."""
+    striped = (np.linspace(0, rng.uniform(3, 6), 256) % 1 < rng.uniform(0.3, 0.5))[:, None]
+    return (235 * np.where(striped, color, 1)[:, None] * np.where(striped, np.roll(color, 1), 1)).astype(np.uint8)
+
+
+def spots(rng: np.random.Generator, color: np.ndarray) -> np.ndarray:
+    picture = np.full((256, 256, 3), 255 * color).astype(np.uint8)
+    for index in range(18):
+        ink = (255 * np.roll(color, 1 + index % 2)).tolist()
+        cv2.circle(picture, rng.integers(0, 256, 2).tolist(), int(rng.integers(12, 26)), ink, cv2.FILLED, cv2.LINE_AA)
+    return picture
+
+
 def plain_with_underside(color: np.ndarray, underside: np.ndarray) -> np.ndarray:
     """Six plain panels, laid out as for `packaging`."""
     atlas = np.full((128, 192, 3), 255 * color)

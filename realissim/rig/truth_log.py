@@ -20,11 +20,14 @@ class TruthLog:
         self._world, self._epoch_ns = world, epoch_ns
         self._times: list[float] = []
         self._poses: dict[str, list[np.ndarray]] = {prop.name: [] for prop in world.layout.props}
+        self._nodes: dict[str, list[np.ndarray]] = {deformable.name: [] for deformable in world.layout.deformables}
 
     def sample(self) -> None:
         self._times.append((self._epoch_ns + self._world.time_ns) / 10**9)
         for name, track in self._poses.items():
             track.append(self._world.prop_pose(name))
+        for name, track in self._nodes.items():
+            track.append(self._world.nodes(name))
 
     def write(self, folder: Path, events: list[dict[str, Any]], **notes: Any) -> None:
         """`events` are on the world's clock."""
@@ -34,6 +37,7 @@ class TruthLog:
             track = arrays[f"{prop.name}.pose"] = np.array(self._poses[prop.name])
             points = poses.transform_points(track[:, None], prop.shape.surface_points(POINTS))
             arrays[prop.name] = points.astype(np.float32)
+        arrays |= {name: np.array(track, np.float32) for name, track in self._nodes.items()}
         np.savez_compressed(folder / "truth.npz", **arrays)
         notes |= {
             "latency_s": 0.0,
@@ -48,6 +52,9 @@ class TruthLog:
             },
             "events": [{**event, "start": epoch + event["start"], "end": epoch + event["end"]} for event in events],
         }
+        for deformable in layout.deformables:
+            keys = ("kind", "mass", "friction", "radius", "young")
+            notes["objects"][deformable.name] = {key: getattr(deformable, key) for key in keys}
         if (board := layout.board) is not None:
             pattern = {key: getattr(board, key) for key in ("squares", "square", "marker", "dictionary")}
             notes["board"] = pattern | mount_entry(board.pose, board.parent_link)

@@ -43,7 +43,7 @@ class VideoFolder:
         stream.container.mux(stream.encode(self._av.VideoFrame.from_ndarray(picture.rgb, format="rgb24")))
         self._times[picture.camera.name].append((self._epoch_ns + picture.time_ns) / 10**9)
 
-    def add_joints(self, time_ns: int, positions: np.ndarray) -> None:
+    def add_joints(self, time_ns: int, names: tuple[str, ...], positions: np.ndarray) -> None:
         self._joints["states"].append({"q": positions.round(6).tolist()})
         self._joints["states_timestamps"].append((self._epoch_ns + time_ns) / 10**9)
 

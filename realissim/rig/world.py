@@ -7,8 +7,11 @@ import numpy as np
 from realissim.geometry import poses
 from realissim.rig import arm
 from realissim.rig.backend import import_mujoco
+from realissim.rig.deformable_model import node_name
 from realissim.rig.layout import Layout
 from realissim.rig.model import HAND, STEP_NS, build_model, to_wxyz
+
+SETTLING_STEPS = 400  # before time starts, in which a cloth or a soft body sags under its weight
 
 
 class World:
@@ -23,10 +26,23 @@ class World:
         self.brightness = 1.0  # scales every light
         self.camera_mounts = {camera.name: camera.pose for camera in layout.cameras}  # in the world or a link
         self._parent_links = {camera.name: camera.parent_link for camera in layout.cameras}
-        joints = [self.model.joint(f"{arm.NAME}/{name}") for name in arm.JOINTS]
+        joints = [self.model.joint(f"{arm.NAME}/{name}") for name in layout.joints]
         self._positions = [joint.qposadr[0] for joint in joints]
         self._velocities = [joint.dofadr[0] for joint in joints]
-        self.place_arm(arm.joints_for_tip(layout.tip, layout.facing))
+        self.rope_bodies = {
+            rope.name: [self.model.body(node_name(rope, index)).id for index in range(len(rope.points))]
+            for rope in layout.deformables
+            if rope.kind == "rope"
+        }
+        self.flexes = [deformable.name for deformable in layout.deformables if deformable.kind != "rope"]  # by id
+        start = arm.joints_for_tip(layout.tip, layout.facing)
+        if layout.has_gripper:
+            start = np.append(start, arm.OPENING / 2)
+            self.data.joint(f"{arm.NAME}/{arm.MIMIC_FINGER}").qpos = start[-1]
+        self.place_arm(start)
+        if self.flexes:
+            self._mujoco.mj_step(self.model, self.data, SETTLING_STEPS)
+            self._update_poses()
 
     def step(self) -> None:
         """Advances by `STEP_NS`."""
@@ -35,7 +51,8 @@ class World:
         self.time_ns += STEP_NS
 
     def set_joint_targets(self, positions: np.ndarray) -> None:
-        self.data.ctrl[:] = positions
+        """In the order of `layout.joints`. A gripper that is left out keeps its target."""
+        self.data.ctrl[: len(positions)] = positions
 
     @property
     def joint_positions(self) -> np.ndarray:
@@ -48,6 +65,14 @@ class World:
     def prop_pose(self, name: str) -> np.ndarray:
         body = self.data.body(name)
         return poses.make(body.xpos, body.xquat[[1, 2, 3, 0]])
+
+    def nodes(self, name: str) -> np.ndarray:
+        """A deformable's nodes [N, 3] in the world."""
+        if name in self.rope_bodies:
+            return self.data.xpos[self.rope_bodies[name]]
+        self._mujoco.mj_comPos(self.model, self.data)
+        self._mujoco.mj_flex(self.model, self.data)
+        return np.split(self.data.flexvert_xpos, self.model.flex_vertadr[1:])[self.flexes.index(name)].copy()
 
     def link_pose(self, link: str) -> np.ndarray:
         return self.prop_pose(f"{arm.NAME}/{link}")
