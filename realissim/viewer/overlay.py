@@ -18,7 +18,8 @@ def overlaid(rgb: np.ndarray, twin: VirtualImage, scene: Scene, snapshot: Snapsh
     states = snapshot.objects | snapshot.deformables
     colors = [STATUS_COLORS[states[item.name].status] if item.name in states else FIXTURE for item in scene.objects]
     labels = np.minimum(twin.labels, len(colors) + 1)
-    result = np.where(labels[..., None] > 0, cv2.addWeighted(rgb, 1 - TWIN_SHARE, twin.rgb, TWIN_SHARE, 0), rgb)
+    blend = cv2.addWeighted(rgb, 1 - TWIN_SHARE, twin.rgb, TWIN_SHARE, 0)
+    result = cv2.copyTo(blend, (labels > 0).astype(np.uint8), rgb.copy())
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     outline = (cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, cross) > 0) & (labels > 0)
     result[outline] = np.array([*colors, ROBOT], np.uint8)[labels[outline] - 1]

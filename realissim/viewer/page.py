@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from functools import cached_property
 
 import viser
 
@@ -22,7 +21,7 @@ STATUS_PERIOD = 0.25  # s
 
 
 class Page:
-    """Every browser sees the same. What is costly is built by the first `update`."""
+    """Every browser sees the same."""
 
     def __init__(self, server: viser.ViserServer, scene: Scene, on_reset: Callable[[], None] | None) -> None:
         self._server, self._scene, gui = server, scene, server.gui
@@ -39,38 +38,27 @@ class Page:
             }
         self._roots = {layer: server.scene.add_frame(f"/{layer}", show_axes=False) for layer in SCENE_LAYERS}
         set_stage(server, scene)
+        self._splats, self._cameras = Splats(server.scene, scene), Cameras(server, scene)
+        moving = (*scene.bodies, *scene.deformables)
+        self._marks = {item.name: Marks(server.scene, number, item) for number, item in enumerate(moving)}
         self._drawn: object = None
         self._status_at = 0.0  # s, on the monotonic clock
 
-    @cached_property
-    def _splats(self) -> Splats:
-        return Splats(self._server.scene, self._scene)
-
-    @cached_property
-    def _marks(self) -> dict[str, Marks]:
-        moving = (*self._scene.bodies, *self._scene.deformables)
-        return {item.name: Marks(self._server.scene, number, item) for number, item in enumerate(moving)}
-
-    @cached_property
-    def _cameras(self) -> Cameras:
-        return Cameras(self._server, self._scene)
-
     def update(self, tick: Tick | None) -> None:
         on = {layer for layer, switch in self._switches.items() if switch.value}
-        splats, marks, cameras = self._splats, self._marks, self._cameras
         with self._server.atomic():
             for layer, root in self._roots.items():
                 root.visible = layer in on
             if tick is not None and self._drawn != (tick, on):
                 self._drawn, snapshot = (tick, on), tick.snapshot
-                splats.update(snapshot, faint="particles" in on)
+                self._splats.update(snapshot, faint="particles" in on)
                 for name, state in (*snapshot.objects.items(), *snapshot.deformables.items()):
-                    marks[name].update(state, "particles" in on)
-                cameras.aim(tick)
+                    self._marks[name].update(state, "particles" in on)
+                self._cameras.aim(tick)
         if "pictures" not in on:
-            cameras.hide_pictures()
+            self._cameras.hide_pictures()
         elif tick is not None:
-            cameras.renew_a_picture(tick, "overlays" in on)
+            self._cameras.renew_a_picture(tick, "overlays" in on)
         if time.monotonic() - self._status_at > STATUS_PERIOD:
             self._status.content, self._status_at = status_table(self._scene, tick), time.monotonic()
 
