@@ -65,6 +65,10 @@ class Background:
         """The empty scene as the camera would see it now: [H, W, 3] RGB 0..1."""
         return self._plate[..., :3] * self.gain.astype(np.float32)
 
+    def histogram(self) -> np.ndarray:
+        """The density of colours in all that is no object, by `picture_kernels.bin_of`."""
+        return self.buffers["histogram"].read(kernels.BINS**3)
+
     def show(self, frame: Frame, moving: bool) -> np.ndarray | None:
         """Takes in a frame. Returns the rotation vector by which a fixed camera has been bumped, if it has."""
         self.buffers["rgb"].write(frame.rgb.reshape(-1, 3))

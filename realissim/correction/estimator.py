@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,8 +24,11 @@ from realissim.geometry import poses
 from realissim.physics.resting import resting_orientations
 from realissim.scene.description import Scene
 from realissim.scene.observation import Frame
-from realissim.scene.state import Correction, State, Status
+from realissim.scene.state import Correction, ParticleCorrection, State, Status
 from realissim.splatting.renderer import Renderer
+
+if TYPE_CHECKING:
+    from realissim.correction.deformables.follower import Follower
 
 UNSEEN_DRIFT = 0.015  # m per square root of a second by which an unseen body may stray from physics
 LONGEST_COAST = 1.0  # s for which an unseen body may have kept its speed
@@ -35,10 +39,11 @@ LEAST_SPEED_ERROR, UNSEEN_SPEED_ERROR = 0.005, 0.2  # m/s
 class Estimate:
     find: Find | None  # a body to put at a new pose, at rest, before the correction acts
     correction: Correction
+    found: dict[int, np.ndarray]  # likewise the particles [N, 7] of deformables, by index
 
 
 class Estimator:
-    """For one world. `renderer` holds the Gaussians of the bodies, then the fixtures, then the links."""
+    """For one world. `renderer` holds `Scene.gaussians`."""
 
     def __init__(self, scene: Scene, renderer: Renderer, device: str = "cpu") -> None:
         self._extents = extents = [Extent.of(body) for body in scene.bodies]
@@ -63,10 +68,22 @@ class Estimator:
         self._expected = np.zeros((len(scene.bodies), 7))  # in this tick, before the frames are looked at
         self._now_ns = 0
         self._links_known = np.zeros(len(scene.links), bool)
+        self.followers: list[Follower] = []
+        if scene.deformables:  # else its kernels and SciPy need not be loaded
+            from realissim.correction.deformables import follower
+
+            count = len(scene.deformables)
+            self.followers = [follower.Follower(scene, i, renderer, self.cameras, device) for i in range(count)]
+        self._in_world = np.tile(poses.IDENTITY, (len(self.followers), 1))  # their particles place the deformables
 
     def known_parts(self, state: State) -> tuple[int, ...]:
         known = np.concatenate([state.body_active[0], np.ones(len(self._fixtures), bool), state.link_active[0]])
-        return tuple(np.flatnonzero(known).tolist())
+        return (*np.flatnonzero(known).tolist(), *range(len(known), len(known) + len(self.followers)))
+
+    @property
+    def colors(self) -> dict[str, np.ndarray]:
+        """As in `Snapshot`."""
+        return self.painter.colors | {f.item.name: f.dyer.colors for f in self.followers if f.dyer.colors is not None}
 
     def doubt_everything(self, status: Status) -> None:
         """Forgets all motion so far. Bodies that have been located get this status."""
@@ -74,6 +91,8 @@ class Estimator:
         for body, watch in enumerate(self.watches):
             self._restart(body, Status.LOCATING if watch.verdict.status is Status.LOCATING else status)
             watch.start_over({})
+        for follower in self.followers:
+            follower.restart(status)
 
     def _restart(self, body: int, status: Status) -> None:
         self.watches[body].verdict.restart(status)
@@ -90,6 +109,9 @@ class Estimator:
         if correct and self._last_poses is not None and dt > 0:
             carried = self._carrying.predict(poses.displacement(self._last_poses, predicted, self.centers), dt)
         self._expected = poses.displace(predicted, carried, self.centers)
+        if self.followers:
+            expected = [f.expect(state.particle_poses[0, f.own], dt, correct) for f in self.followers]
+            self.cameras.particle_history.append(now_ns, np.concatenate(expected))
         exposures = self._take(now_ns, frames, state)
 
         find = self._finder.advance(now_ns, only_unlocated=not correct) if exposures and self.cameras.ready else None
@@ -113,6 +135,7 @@ class Estimator:
                 watch.verdict.wait(now_ns)
             if watch.verdict.status is Status.LOST:
                 belief.forget_body(body)
+        particles, found = self._follow(now_ns, elapsed, exposures if correct else (), state)
         self.cameras.learn_surroundings(exposures)
 
         self._carrying.update(seen, step, np.array([(now_ns - watch.seen_ns) / 1e9 for watch in self.watches]))
@@ -125,7 +148,19 @@ class Estimator:
         twist_change = share * (self._carrying.twist - state.body_twists[0])
         if find is not None:
             twist_change[find.body] = 0
-        return Estimate(find, Correction((carried + step)[None], stiffness[None], twist_change[None]))
+        return Estimate(find, Correction((carried + step)[None], stiffness[None], twist_change[None], particles), found)
+
+    def _follow(
+        self, now_ns: int, elapsed: float, exposures: Sequence[Exposure], state: State
+    ) -> tuple[ParticleCorrection | None, dict[int, np.ndarray]]:
+        pulls = [f.follow(now_ns, elapsed, exposures, state.particle_twists[0, f.own, :3]) for f in self.followers]
+        found = {index: pull.found for index, pull in enumerate(pulls) if pull.found is not None}
+        if not any(pull.stiffness.any() for pull in pulls):
+            return None, found
+        displacement, stiffness, change = (
+            np.concatenate(arrays)[None] for arrays in zip(*(p[:3] for p in pulls), strict=True)
+        )
+        return ParticleCorrection(displacement, stiffness[..., None, None] * np.eye(3), change), found
 
     def settle(self, state: State) -> None:
         """Takes the state after the correction."""
@@ -134,6 +169,9 @@ class Estimator:
         for watch, X_WO in zip(self.watches, self._last_poses, strict=True):
             if watch.verdict.status is Status.TRACKED:
                 watch.orientation = X_WO[3:]
+        if self.followers:
+            shifts = [follower.settle(state.particle_poses[0, follower.own]) for follower in self.followers]
+            self.cameras.particle_history.translate(np.concatenate(shifts))
         self.painter.learn(self._now_ns, self._last_poses)
 
     def covariances(self, now_ns: int, X_WO: np.ndarray) -> np.ndarray:
@@ -156,10 +194,12 @@ class Estimator:
         return np.diag((error / self.cameras.belief.metric[body]) ** 2)
 
     def _take(self, now_ns: int, frames: Sequence[Frame], state: State) -> list[Exposure]:
-        X_WP = np.concatenate([self._expected, self._fixtures, state.link_poses[0]])
+        X_WP = np.concatenate([self._expected, self._fixtures, state.link_poses[0], self._in_world])
         self.cameras.history.append(now_ns, X_WP)
-        appeared = np.flatnonzero(state.link_active[0] & ~self._links_known) + len(X_WP) - len(self._links_known)
+        appeared = np.flatnonzero(state.link_active[0] & ~self._links_known) + len(self._expected) + len(self._fixtures)
         self.cameras.history.overwrite(appeared, X_WP[appeared])
         self._links_known = state.link_active[0].copy()
         lost = {body for body, watch in enumerate(self.watches) if watch.verdict.status is Status.LOST}
+        deformables = enumerate(self.followers, self.cameras.first_deformable)
+        lost |= {part for part, follower in deformables if follower.verdict.status is Status.LOST}
         return self.cameras.take(now_ns, frames, tuple(part for part in self.known_parts(state) if part not in lost))

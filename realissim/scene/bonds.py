@@ -79,6 +79,16 @@ def deformed(gaussians: Gaussians, particle_poses: np.ndarray) -> tuple[np.ndarr
     return means, axes, normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30)
 
 
+def subset(gaussians: Gaussians, chosen: np.ndarray) -> Gaussians:
+    """Those with these indices, on the same particles."""
+    assert gaussians.bonds is not None
+    arrays = {name: value[chosen] for name, value in vars(gaussians).items() if isinstance(value, np.ndarray)}
+    bonds = replace(
+        gaussians.bonds, particles=gaussians.bonds.particles[chosen], weights=gaussians.bonds.weights[chosen]
+    )
+    return replace(gaussians, **arrays, bonds=bonds)
+
+
 def _neighbours(count: int, elements: np.ndarray) -> np.ndarray:
     """[P, K], with K at least `CARRIERS` - 1."""
     size = elements.shape[1]

@@ -8,7 +8,7 @@ wp.set_module_options({"enable_backward": False, "fast_math": True})
 
 CHUNK = 256  # Gaussians that are culled and projected together
 BAND = 32  # image rows that one thread blends
-NEAR = 0.02  # m
+NEAR, CLOSEST = 0.02, 0.004  # m; between the two, only Gaussians that are small for their distance are drawn
 PIXEL_VARIANCE = 0.1  # px^2 of low-pass filter, about that of a square pixel; opacity is reduced to match
 MIN_ALPHA = 1.0 / 255.0
 REACH = 3.33  # standard deviations, at which even an opaque Gaussian falls under MIN_ALPHA
@@ -96,7 +96,7 @@ class Splat:
 
 @wp.func
 def sees_sphere(view: Viewport, center: wp.vec3, radius: float) -> bool:
-    if center[2] + radius < NEAR:
+    if center[2] + radius < CLOSEST:
         return False
     size = wp.vec2(float(view.width), float(view.height))
     for axis in range(2):
@@ -162,7 +162,7 @@ def project(
         if chunk.first_bond >= 0:
             gaussian = carried(gaussian, bonds[chunk.first_bond + i - chunk.first], motions, job.pose)
         mean = R_CP * gaussian.mean + wp.transform_get_translation(X_CP)
-        if mean[2] < NEAR:
+        if mean[2] < NEAR and (mean[2] < CLOSEST or mean[2] * mean[2] < 3.0 * wp.ddot(gaussian.axes, gaussian.axes)):
             continue
         if chunk.one_sided != 0 and wp.dot(R_CP * gaussian.normal, mean) > BACK_FACING * wp.length(mean):
             continue

@@ -37,5 +37,7 @@ def likeness(frame: Frame, estimator: Estimator, renderer: Renderer, state: Stat
         colors[own] = (
             features(albedo[own], normals[own]) @ watch.best_appearance(exposure.camera).response[..., None]
         )[..., 0].T
+    for part, follower in enumerate(estimator.followers, estimator.cameras.first_deformable):
+        colors[labels == part + 1] = albedo[labels == part + 1] * follower.coloring.gain(exposure.camera)
     picture[drawn] += alpha * (colors * background.gain - picture[drawn])
     return cv2.convertScaleAbs(picture.clip(0), alpha=255)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from realissim.correction.estimator import Estimator
 from realissim.geometry import poses
 from realissim.physics.simulator import Simulator
+from realissim.scene.bonds import aligned
 from realissim.scene.description import Scene
 from realissim.scene.observation import Frame, Observation
 from realissim.scene.state import Correction, State, Status
 from realissim.splatting.warp_renderer import WarpRenderer
+from realissim.twin.deformables import deformable_snapshot, to_origin
 from realissim.twin.likeness import likeness
 from realissim.twin.robots import Robots
 from realissim.twin.settings import Settings
@@ -20,11 +24,17 @@ from realissim.twin.warmup import prepare_kernels
 MAX_STEP = 0.25  # s; of a longer gap between ticks only this much is simulated
 
 
+def _scaled(correction: Correction, gain: float) -> Correction:
+    if (pull := correction.particles) is not None:
+        pull = replace(pull, displacement=gain * pull.displacement, velocity_change=gain * pull.velocity_change)
+    return Correction(gain * correction.displacement, correction.stiffness, gain * correction.twist_change, pull)
+
+
 class Twin:
     """Not thread-safe."""
 
     def __init__(self, scene: Scene, settings: Settings | None = None, device: str = "cpu") -> None:
-        prepare_kernels(device=device)
+        prepare_kernels(device=device, scene=scene)
         self.scene, self.settings, self._device = scene, settings or Settings(), device
         self._simulator = Simulator(scene, 1, device)
         self._start = self._simulator.state()
@@ -39,6 +49,7 @@ class Twin:
         self._robots = Robots(self.scene)
         self._time_ns: int | None = None
         self._dt, self._applied = 0.0, np.zeros((len(self.scene.bodies), 6))
+        self._particles_applied = np.zeros((self._state.particle_poses.shape[1], 3))
 
     def relocate(self) -> None:
         """Searches for every object again. Each is `lost` until the cameras confirm it, where it is or elsewhere."""
@@ -52,7 +63,7 @@ class Twin:
         restarted = observation.restarted or elapsed < 0
         self._time_ns, self._dt = observation.time_ns, 0.0 if restarted else min(elapsed, MAX_STEP)
         if restarted:
-            self._state.body_twists[:] = 0
+            self._state.body_twists[:] = self._state.particle_twists[:] = 0
             self._simulator.set_state(self._state)
             self._estimator.doubt_everything(Status.PREDICTED)
         support = self._predict(observation, 0.0 if restarted else elapsed)
@@ -61,7 +72,13 @@ class Twin:
         )
         if estimate.find is not None:
             self._place(estimate.find.body, estimate.find.X_WO)
-        self._apply(estimate.correction)
+        for index, particles in estimate.found.items():
+            own = self.scene.particle_slices[index]
+            self._state.particle_poses[0, own], self._state.particle_twists[0, own] = particles, 0
+            self._simulator.set_state(self._state)
+        before = self._state.particle_poses[0, :, :3].copy()
+        self._apply(_scaled(estimate.correction, self.settings.visual_force_gain))
+        self._particles_applied = self._state.particle_poses[0, :, :3] - before
         self._estimator.settle(self._state)
         return self.snapshot()
 
@@ -70,7 +87,8 @@ class Twin:
         state = self._state
         X_WL, jumped = self._robots.follow(observation.joints, elapsed)
         if not self.settings.physics:
-            state.link_poses[0], state.link_active[0], state.body_twists[:] = X_WL, self._robots.links_known, 0
+            state.link_poses[0], state.link_active[0] = X_WL, self._robots.links_known
+            state.body_twists[:] = state.particle_twists[:] = 0
             return np.zeros((len(self.scene.bodies), 6, 6))
         if jumped.any():
             state.link_poses[0, jumped], state.link_active[0] = X_WL[jumped], self._robots.links_known
@@ -91,8 +109,14 @@ class Twin:
             self._applied = correction.displacement[0]
             state.body_poses[0] = poses.displace(state.body_poses[0], self._applied, self._estimator.centers)
             state.body_twists += correction.twist_change
+            if correction.particles is not None:
+                state.particle_poses[..., :3] += correction.particles.displacement
+                state.particle_twists[..., :3] += correction.particles.velocity_change
+                for item, own in zip(self.scene.deformables, self.scene.particle_slices, strict=True):
+                    assert item.gaussians.bonds is not None
+                    state.particle_poses[0, own] = aligned(item.gaussians.bonds, state.particle_poses[0, own])
             self._simulator.set_state(state)
-        elif self.settings.visual_forces and correction.stiffness.any():
+        elif self.settings.visual_forces and (correction.stiffness.any() or correction.particles is not None):
             self._applied = self._simulator.correct(correction)[0]
             self._state = self._simulator.state()
         else:
@@ -103,23 +127,25 @@ class Twin:
         covariances = self._estimator.covariances(self._time_ns or 0, self._state.body_poses[0])
         objects = {body.name: self._object(i, self._state, covariances[i]) for i, body in enumerate(self.scene.bodies)}
         robots, cameras = self._robots.snapshots(), self._estimator.cameras.reports()
-        return Snapshot(self._time_ns or 0, objects, robots, cameras, colors=dict(self._estimator.painter.colors))
+        deformables = {
+            follower.item.name: deformable_snapshot(follower, self._state, self._particles_applied, self._dt)
+            for follower in self._estimator.followers
+        }
+        return Snapshot(self._time_ns or 0, objects, robots, cameras, deformables, self._estimator.colors)
 
     def _object(self, index: int, state: State, covariance: np.ndarray) -> ObjectSnapshot:
         body, verdict = self.scene.bodies[index], self._estimator.watches[index].verdict
         X_WO, R_WO = state.body_poses[0, index], poses.rotation_matrix(state.body_poses[0, index, 3:])
-        x, y, z = R_WO @ body.center_of_mass
-        to_origin = np.eye(6)
-        to_origin[:3, 3:] = [[0, -z, y], [z, 0, -x], [-y, x, 0]]
+        shift = to_origin(R_WO @ body.center_of_mass)
         # The steady force that would have moved the body as far in this tick.
         acceleration = 2 * self._applied[index] / max(self._dt, 1e-3) ** 2 * (self._dt > 0)
         force = np.concatenate([body.mass * acceleration[:3], R_WO @ body.inertia @ R_WO.T @ acceleration[3:]])
         twist_covariance = self._estimator.twist_covariance(index, self._dt)
         return ObjectSnapshot(
             pose=X_WO.copy(),
-            twist=to_origin @ state.body_twists[0, index],
-            covariance=to_origin @ covariance @ to_origin.T,
-            twist_covariance=to_origin @ twist_covariance @ to_origin.T,
+            twist=shift @ state.body_twists[0, index],
+            covariance=shift @ covariance @ shift.T,
+            twist_covariance=shift @ twist_covariance @ shift.T,
             visual_force=force,
             particles=body.particles.positions @ R_WO.T + X_WO[:3],
             status=verdict.status,

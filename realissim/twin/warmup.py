@@ -10,6 +10,8 @@ from collections.abc import Callable
 
 import warp as wp
 
+from realissim.scene.description import Scene
+
 KERNEL_MODULES = (
     "realissim.physics.step_kernels",
     "realissim.correction.cue_kernels",
@@ -18,6 +20,11 @@ KERNEL_MODULES = (
     "realissim.splatting.raster_kernels",
     "realissim.correction.search_kernels",
     "realissim.correction.picture_kernels",
+)
+DEFORMABLE_MODULES = (
+    "realissim.correction.deformables.patch_kernels",
+    "realissim.correction.deformables.evidence_kernels",
+    "realissim.correction.deformables.system_kernels",
 )
 NOTICE_AFTER = 1.5  # s; loading them from the cache takes a fraction of this
 
@@ -38,10 +45,13 @@ def _start_warp(device: str) -> None:
             stderr.writelines(line for line in printed if b"NVIDIA CUDA driver" not in line)
 
 
-def prepare_kernels(say: Callable[[str], None] = lambda _: None, device: str = "cpu") -> None:
-    """Loads every kernel of a tick, and says so if that means compiling them."""
+def prepare_kernels(
+    say: Callable[[str], None] = lambda _: None, device: str = "cpu", scene: Scene | None = None
+) -> None:
+    """Loads every kernel of a tick, and says so if that means compiling them. Only a `scene` can need deformables'."""
     _start_warp(device)
-    modules = [importlib.import_module(name) for name in KERNEL_MODULES]
+    names = KERNEL_MODULES + (DEFORMABLE_MODULES if scene is not None and scene.deformables else ())
+    modules = [importlib.import_module(name) for name in names]
     message = f"Compiling the kernels. This happens once; they are kept in {wp.config.kernel_cache_dir}."
     notice = threading.Timer(NOTICE_AFTER, say, [message])
     notice.start()

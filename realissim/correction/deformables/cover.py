@@ -13,21 +13,16 @@ ROPE_PIECE = 6  # particles; one hull around a bent rope would keep the table wi
 _AROUND = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
 
 
-def reach(item: SceneObject) -> float:
-    """How far in metres its surface lies outside its particles' centres."""
-    return float(item.particles.radii.max())
-
-
 class Cover:
     def __init__(self, item: SceneObject) -> None:
         count = len(item.particles)
         size = ROPE_PIECE if item.kind == "rope" else count
         self._pieces = [slice(first, first + size + 1) for first in range(0, max(count - 1, 1), size)]
-        self._reach = reach(item)
+        self._radius = float(item.particles.radii.max())
 
     def pixels(self, intrinsics: Intrinsics, X_WC: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
         points = poses.transform_points(poses.invert(X_WC), positions)
         ahead = points[:, 2] > NEAR
         points[:, 2] = np.maximum(points[:, 2], NEAR)
-        corners = intrinsics.project(points)[:, None] + _AROUND * (self._reach * intrinsics.fx / points[:, 2:, None])
+        corners = intrinsics.project(points)[:, None] + _AROUND * (self._radius * intrinsics.fx / points[:, 2:, None])
         return [corners[piece][ahead[piece]].reshape(-1, 2) for piece in self._pieces]

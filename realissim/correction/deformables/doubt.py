@@ -1,0 +1,58 @@
+"""How far each particle of a deformable may be from the truth."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from realissim.correction.deformables.fitting import MATCHED, OPPOSED, Fit
+from realissim.correction.deformables.patch_kernels import OUTLINES
+from realissim.correction.deformables.structure import Structure
+from realissim.scene.description import SceneObject
+
+SEEN = 0.002  # m, for a particle that a frame confirms
+DRIFT_IN_PART, DRIFT_UNSEEN = 0.003, 0.015  # m per square root of a second: while the rest is tracked, and else
+PER_TRAVEL = 0.15  # of the way that it goes unseen
+PER_DISTANCE = {"rope": 0.4, "cloth": 0.3, "soft": 0.05}  # of its distance in the material from one that is seen
+NEARLY_SEEN = 0.008  # m of doubt, within which a particle moves as those that are seen
+SMALL = 0.012  # m, on average over a tracked object
+MISPLACED = 0.006  # m that each tick adds while a rope's ends are in plain sight and not where they should be
+MOST = 0.1  # m
+
+
+class Doubt:
+    def __init__(self, item: SceneObject, structure: Structure) -> None:
+        assert item.gaussians.bonds is not None
+        self._nearest, self._at_end = item.gaussians.bonds.particles[:, 0], structure.at_end
+        self._beside_seen = SEEN + PER_DISTANCE[item.kind] * structure.distances / 1000
+        self._sigmas = np.full(len(item.particles), SMALL / 2)  # m
+        self._slide = 0.0  # m by which a rope may have slid along itself
+
+    @property
+    def typical(self) -> float:
+        return float(np.hypot(self._sigmas, self._slide).mean())
+
+    @property
+    def is_small(self) -> bool:
+        return self.typical < SMALL
+
+    def grow(self, elapsed: float, travel: np.ndarray, tracked: bool) -> None:
+        drift = DRIFT_IN_PART if tracked else DRIFT_UNSEEN
+        self._sigmas = np.minimum(np.sqrt(self._sigmas**2 + drift**2 * elapsed) + PER_TRAVEL * travel, MOST)
+        if self._at_end.any():
+            self._slide = min(self._slide + PER_TRAVEL * float(travel.mean()), MOST)
+
+    def confirm(self, fit: Fit) -> np.ndarray:
+        """Returns [N] the particles whose whole motion this fit has measured."""
+        gaussians, match = fit.patches["gaussian"], fit.verdicts["match"]
+        matched = (match > MATCHED) & (fit.patches["weight"] > 0.2)
+        bound = self._beside_seen[np.unique(self._nearest[gaussians[matched]])].min(0, initial=np.inf)
+        self._sigmas = np.minimum(self._sigmas, bound)
+        if self._at_end.any():
+            ends = self._at_end[gaussians] & (fit.patches["corner"] > 0.5) & (fit.patches["weight"] > 0.2)
+            ends[:, OUTLINES:] = False
+            against = np.count_nonzero(ends & (match < OPPOSED) & (fit.patches["clear"] > 0.5))
+            if np.count_nonzero(ends & matched) <= 0.3 * against:
+                self._slide += MISPLACED * (against > 1)
+                return np.zeros(len(bound), bool)
+            self._slide = 0.0
+        return bound < NEARLY_SEEN

@@ -1,0 +1,176 @@
+"""Finds the displacements of a deformable's particles that fit all its patches and its material best."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import warp as wp
+from scipy.linalg import lapack
+
+from realissim.correction.alignment import MIN_OUTLINE, Agreement
+from realissim.correction.deformables import system_kernels as kernels
+from realissim.correction.deformables.matching import Look, Matcher
+from realissim.correction.deformables.patch_kernels import OUTLINES, SLOTS
+from realissim.correction.deformables.structure import Structure
+from realissim.scene.bonds import aligned
+from realissim.scene.description import SceneObject
+from realissim.splatting.buffers import Buffer, Launcher
+
+BLURS = (2.5, 1.5, 0.9)  # px, of the iterations on one rendering
+BLURS_AGAIN = (1.5, 0.9)  # when the rendering before was as fine
+SETTLED = 1.5  # px of shift under which a rendering still holds
+MOST_PASSES = 2  # at full resolution
+RESTING = 1.5  # mm above the ground
+SPRING_BACK = 0.1  # of a soft body's strain that a correction would undo, as far as the frames let it
+END_WEIGHT = 3.0  # of the outline at a rope's end
+MATCHED, OPPOSED = 0.6, 0.3  # of `Verdict.match`: above, and below
+
+
+@dataclass(eq=False)
+class Fit:
+    looks: Sequence[Look]  # with the particles where they were last rendered
+    moves: np.ndarray  # [N, 3] m, from where they were expected
+    steps: np.ndarray  # [L] frame pixels per view pixel
+    patches: np.ndarray  # [L, SLOTS] of `patch_kernels.Patch`
+    verdicts: np.ndarray  # [L, SLOTS] of `system_kernels.Verdict`
+    agreements: list[Agreement]
+    particles: np.ndarray  # [N, 7] as fitted, at the newest exposure
+
+    def by_camera(self) -> dict[int, Agreement]:
+        return {look.exposure.camera: a for look, a in zip(self.looks, self.agreements, strict=True)}
+
+
+def _newest(looks: Sequence[Look]) -> Look:
+    return max(looks, key=lambda look: look.exposure.time_ns)
+
+
+def _agreements(patches: np.ndarray, verdicts: np.ndarray, steps: np.ndarray, ties: np.ndarray) -> list[Agreement]:
+    """Shares of the outline, and of the pattern as far as there is one."""
+    weights = patches["weight"].copy()
+    weights[:, OUTLINES:] *= ties["pattern"][patches["gaussian"][:, OUTLINES:]] * 0.5
+    weights[:, :OUTLINES] *= ties["outline"][patches["gaussian"][:, :OUTLINES]]
+    total = np.where(weights[:, :OUTLINES].sum(1) < MIN_OUTLINE / 3, np.inf, weights.sum(1))
+    matched = weights * (verdicts["match"] > MATCHED)
+    opposed = weights * (verdicts["match"] < OPPOSED) * patches["clear"]
+    opposed[:, OUTLINES:] *= 0.5  # folds and shade spoil a pattern where nothing is amiss
+    inner = patches[:, OUTLINES:]
+    unhidden = inner["seen"].any(2).sum(1)
+    enough = np.maximum(unhidden, 4)
+    misses = np.sqrt((verdicts["miss"] ** 2).sum(2))
+    columns = (
+        matched.sum(1) / total,
+        opposed.sum(1) / total,
+        (weights * patches["exposed"]).sum(1) / total,
+        (inner["own"].sum(1) + (enough - unhidden) / 2) / enough,
+        inner["bare"].sum(1) / enough,
+        2 * steps * (misses * matched).sum(1) / np.maximum(matched.sum(1), 1),  # the blur halves a miss
+    )
+    return [Agreement(*row) for row in np.column_stack(columns).tolist()]
+
+
+class Fitter:
+    """For one deformable."""
+
+    def __init__(self, item: SceneObject, matcher: Matcher, ground: np.ndarray, device: str) -> None:
+        assert item.gaussians.bonds is not None
+        self.structure = structure = Structure(item)
+        self._matcher, self._ground, self._bonds, self._is_soft = (
+            matcher,
+            ground,
+            item.gaussians.bonds,
+            item.kind == "soft",
+        )
+        self._radii = item.particles.radii[structure.order]
+        self._step, self._edges = Buffer(kernels.Step, device), Buffer(kernels.Edge, device)
+        self._nodes, self._ties = Buffer(kernels.Node, device), Buffer(kernels.Tie, device)
+        self._moves, self._gradient = Buffer(wp.vec3, device), Buffer(wp.vec3, device)
+        self._matrix, self._biases = Buffer(wp.float32, device), Buffer(wp.vec3, device)
+        self._verdicts = Buffer(kernels.Verdict, device)
+        ties = self._ties.reserve(len(item.gaussians))
+        ties["particles"], ties["weights"] = structure.tie_particles, structure.tie_weights
+        ties["outline"] = np.where(structure.at_end, END_WEIGHT, 1)
+        ties["corner"] = structure.at_end | (item.kind != "rope")
+        self.trust_colors(np.ones(len(ties)))
+        edges = self._edges.reserve(len(structure.edges))
+        edges["ends"], edges["stiffness"] = structure.edges, structure.stiffness
+        system = (self._moves, self._matrix, self._gradient)
+        self._add_patches = Launcher(
+            kernels.add_patches,
+            self._step,
+            matcher.patches,
+            matcher.scores,
+            self._ties,
+            self._biases,
+            *system,
+            self._verdicts,
+        )
+        self._add_edges = Launcher(kernels.add_edges, self._step, self._edges, self._nodes, *system)
+        self._add_supports = Launcher(kernels.add_supports, self._step, self._nodes, *system)
+
+    def trust_colors(self, trust: np.ndarray) -> None:
+        """[N] 0..1 per Gaussian: its colour is known, so that it may count as a pattern."""
+        self._tied = self._ties.reserve(len(trust))
+        self._tied["pattern"] = trust * self.structure.habits.pattern
+        self._ties.upload(len(trust))
+
+    def fit(self, looks: Sequence[Look], biases: np.ndarray, coarser: Sequence[int] = ()) -> Fit:
+        """First at the `coarser` resolutions. `biases` [L, 3] are the looks' own errors, in frame pixels."""
+        start = _newest(looks).particles
+        total, blurs = np.zeros((len(self._radii), 3)), BLURS
+        for coarseness in (*coarser, *[1] * MOST_PASSES):
+            steps = self._matcher.match(looks, coarseness)
+            self._biases.write(biases / steps[:, None])
+            moves = self._solve(looks, coarseness, blurs)
+            total += moves
+            patches = self._matcher.patches.read(len(looks) * SLOTS).reshape(-1, SLOTS)
+            if coarseness == 1:
+                blurs = BLURS_AGAIN
+                pixels = np.linalg.norm(moves, axis=1) * np.abs(patches["jacobian"]).max()
+                if np.percentile(pixels, 90) < SETTLED:
+                    break
+            looks = [replace(look, particles=self._moved(look.particles, moves)) for look in looks]
+        verdicts = self._verdicts.read(len(looks) * SLOTS).reshape(-1, SLOTS)
+        agreements = _agreements(patches, verdicts, steps, self._tied)
+        return Fit(looks, total, steps, patches.copy(), verdicts.copy(), agreements, self._moved(start, total))
+
+    def _moved(self, particles: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        particles = particles + np.c_[moves, np.zeros((len(moves), 4))]
+        return aligned(self._bonds, particles) if np.abs(moves).max() > 0.01 else particles
+
+    def _solve(self, looks: Sequence[Look], coarseness: int, blurs: Sequence[float]) -> np.ndarray:
+        """[N, 3] m. The verdicts are then those at the result."""
+        structure, count = self.structure, len(self._radii)
+        positions = _newest(looks).particles[structure.order, :3]
+        nodes = self._nodes.reserve(count)
+        nodes["position"] = 1000 * (positions - positions[0])
+        nodes["height"] = 1000 * (positions @ self._ground[:3] + self._ground[3] - self._radii)
+        nodes["support"] = structure.support * (nodes["height"] < RESTING)
+        self._nodes.upload(count)
+        lengths = structure.lengths
+        if self._is_soft:  # how far it is squashed is for physics to say
+            now = np.linalg.norm(np.diff(nodes["position"][structure.edges], axis=1)[:, 0], axis=1)
+            lengths = now + SPRING_BACK * (lengths - now)
+        self._edges.reserve(len(lengths))["length"] = lengths
+        self._edges.upload(len(lengths))
+        self._verdicts.reserve(len(looks) * SLOTS)
+
+        moves, anchor = np.zeros((count, 3)), structure.anchor / coarseness**2
+        self._moves.write(moves)
+        for blur in blurs:
+            self._step.reserve(1)[0] = (structure.band, blur, coarseness**2, self._ground[:3])
+            self._step.upload(1)
+            self._matrix.write(structure.matrix.ravel())
+            self._gradient.write(-anchor * moves - structure.smoothing @ moves)
+            self._add_patches(len(looks) * SLOTS)
+            self._add_edges(len(lengths))
+            self._add_supports(count)
+            matrix = self._matrix.read(structure.matrix.size).reshape(-1, structure.band)
+            matrix[:, 0] += anchor
+            _, step, failed = lapack.spbsv(matrix.T, self._gradient.read(count).ravel(), lower=1, overwrite_ab=1)
+            if not failed and np.isfinite(step).all():
+                moves += step.reshape(-1, 3)
+                self._moves.write(moves)
+        self._add_patches(len(looks) * SLOTS)
+        return moves[structure.rank] / 1000
