@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from realissim.geometry import poses
 from realissim.recording import health
 from realissim.recording.clocks import Clocks
 from realissim.recording.depth import decode_depth, register_depth
-from realissim.recording.frame_queue import FrameQueue, Held, ImageStream
+from realissim.recording.frame_queue import FindPartner, FrameQueue, Held, ImageStream, nearest_partner
 from realissim.recording.freezing import Activity, FreezeDetector
 from realissim.recording.health import Health
-from realissim.recording.images import ColorDecoder, Picture, decode_mask
+from realissim.recording.images import ColorDecoder, Picture, ReadPixels, decode_mask, raw_pixels
 from realissim.recording.lens import Calibration, Lens
 from realissim.recording.messages import SECOND, Unusable, frame_of
 from realissim.recording.topics import camera_subscriptions
@@ -24,6 +24,13 @@ from realissim.scene.observation import Frame
 
 _SAME_PLACE = 2e-3  # m and rad: between the frames of colour and of depth that is aligned to it
 _PATIENCE = 2 * SECOND  # before an optional topic is reported
+
+
+class ImageTools(NamedTuple):
+    """The two steps that a ROS installation has libraries for."""
+
+    read_pixels: ReadPixels = raw_pixels
+    find_partner: FindPartner = nearest_partner
 
 
 class _Info:
@@ -69,8 +76,9 @@ class CameraInput:
         clocks: Clocks | None = None,
         transforms: Transforms | None = None,
         activity: Activity | None = None,
+        tools: ImageTools | None = None,
     ) -> None:
-        self.camera = camera
+        self.camera, self._tools = camera, tools or ImageTools()
         self.subscriptions = tuple(camera_subscriptions(camera))
         clocks = clocks or Clocks()
         self.transforms = transforms or Transforms(Scene(), clocks)
@@ -81,8 +89,8 @@ class CameraInput:
             for role, images in (("info", "image"), ("depth_info", "depth"))
             if role in given
         }
-        self._queue, self._lock = FrameQueue(self._streams), threading.Lock()
-        self._decoder = ColorDecoder()
+        self._queue, self._lock = FrameQueue(self._streams, self._tools.find_partner), threading.Lock()
+        self._decoder = ColorDecoder(self._tools.read_pixels)
         may_move = camera.pose is None or camera.parent_link is not None
         self._freezing = FreezeDetector(camera.name, activity or Activity(), may_move)
         self._problem: tuple[str, str] | None = None  # state and message, if the last picture gave no frame
@@ -197,7 +205,7 @@ class CameraInput:
         return self.transforms.world_pose(frame_id, time_ns)
 
     def _depth(self, message: Any, lens: Lens, colour_frame: str, time_ns: int) -> np.ndarray:
-        depth, depth_frame = decode_depth(message), frame_of(message)
+        depth, depth_frame = decode_depth(message, self._tools.read_pixels), frame_of(message)
         same_frame = depth_frame == colour_frame or not depth_frame or not colour_frame
         if (info := self._infos.get("depth_info")) is None:
             if not lens.has_aspect_of(depth.shape) or not (

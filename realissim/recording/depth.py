@@ -11,7 +11,7 @@ import numpy as np
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
 from realissim.recording.image_files import check_size, decode_file, read_header
-from realissim.recording.images import is_compressed, raw_pixels
+from realissim.recording.images import ReadPixels, is_compressed, raw_pixels
 from realissim.recording.messages import Unusable
 
 _HEADER = struct.Struct("<iff")  # of compressedDepth: a format code, then a and b of depth = a / (value - b)
@@ -19,9 +19,9 @@ _MILLIMETRES_ABOVE = 100.0  # m; a float image whose median is beyond this is no
 _SAME_SURFACE = 0.02  # depths within this fraction of each other may be blended
 
 
-def decode_depth(message: Any) -> np.ndarray:
+def decode_depth(message: Any, read_pixels: ReadPixels = raw_pixels) -> np.ndarray:
     """[H, W] float32 m, 0 where unknown. Integers are millimetres and floats are metres (REP 118)."""
-    pixels = _unpack(message) if is_compressed(message) else raw_pixels(message)[0]
+    pixels = _unpack(message) if is_compressed(message) else read_pixels(message)[0]
     if pixels.ndim != 2 or pixels.dtype not in (np.uint16, np.int16, np.float32, np.float64):
         raise Unusable("it is not a depth image; use the topic with 16UC1, 32FC1 or compressedDepth")
     with np.errstate(over="ignore", invalid="ignore"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from realissim.recording.clocks import JUMP, Clocks
@@ -20,6 +21,14 @@ class Held(NamedTuple):
     time_ns: int  # its stamp on the twin's clock
     received_ns: int
     same_stamp: bool  # as the message before it
+
+
+def nearest_partner(picture: Held, candidates: Sequence[Held], tolerance_ns: int) -> Held | None:
+    nearest = min(candidates, key=lambda item: abs(item.time_ns - picture.time_ns), default=None)
+    return nearest if nearest is not None and abs(nearest.time_ns - picture.time_ns) <= tolerance_ns else None
+
+
+FindPartner = Callable[[Held, Sequence[Held], int], Held | None]
 
 
 class ImageStream:
@@ -45,7 +54,8 @@ class ImageStream:
 class FrameQueue:
     """Not thread-safe."""
 
-    def __init__(self, streams: dict[str, ImageStream]) -> None:
+    def __init__(self, streams: dict[str, ImageStream], find_partner: FindPartner) -> None:
+        self._find_partner = find_partner
         self._colour = streams["image"]
         self._extras = {role: stream for role, stream in streams.items() if role != "image"}
         self._taken_ns: int | None = None
@@ -73,9 +83,8 @@ class FrameQueue:
         return not overtaken and abs(now_ns - picture.time_ns) < _MAX_AGE
 
     def _partner(self, stream: ImageStream, picture: Held) -> Held | None:
-        nearest = min(stream.held, key=lambda item: abs(item.time_ns - picture.time_ns), default=None)
         tolerance = min(_MAX_MISMATCH, self._colour.clock.period_ns // 2 or _MAX_MISMATCH)
-        return nearest if nearest is not None and abs(nearest.time_ns - picture.time_ns) <= tolerance else None
+        return self._find_partner(picture, stream.held, tolerance)
 
     def _awaits(self, stream: ImageStream, picture: Held, now_ns: int) -> bool:
         """Only for a partner that is due, and that usually comes soon enough."""

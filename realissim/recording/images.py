@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import cv2
@@ -31,6 +32,8 @@ _YUV = {"yuv422": "uyvy", "uyvy": "uyvy", "yuv422_yuy2": "yuyv", "yuyv": "yuyv",
 _BY_CHANNELS = {1: "mono", 3: "bgr", 4: "bgra"}  # for types such as 8UC3, which come from OpenCV
 _JPEG_REDUCTIONS = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
 
+ReadPixels = Callable[[Any], tuple[np.ndarray, str]]  # as `raw_pixels`
+
 
 class Picture(NamedTuple):
     rgb: np.ndarray  # [height // shrink, width // shrink, 3] uint8
@@ -43,14 +46,15 @@ class Picture(NamedTuple):
 class ColorDecoder:
     """One per camera, since a 16-bit picture does not say how many of its bits the sensor fills."""
 
-    def __init__(self) -> None:
+    def __init__(self, read_pixels: ReadPixels | None = None) -> None:
+        self._read_pixels = read_pixels or raw_pixels
         self._bits = 8  # the most seen so far
 
     def decode(self, message: Any) -> Picture:
         if is_compressed(message):
             pixels, layout, width, height = _unpack_file(message)
         else:
-            pixels, layout = raw_pixels(message)
+            pixels, layout = self._read_pixels(message)
             height, width = pixels.shape[:2]
         if layout not in _LAYOUTS or pixels.dtype not in (np.uint8, np.uint16):
             raise Unusable(f"its encoding {message.encoding} is not a colour or grey picture")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from realissim.recording.camera_input import CameraInput
+from realissim.recording.camera_input import CameraInput, ImageTools
 from realissim.recording.clocks import Clocks
 from realissim.recording.freezing import Activity
 from realissim.recording.health import Health
@@ -23,11 +23,11 @@ class Inputs:
     `receive` only stores, and may run on other threads than `observe`, which decodes.
     """
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, tools: ImageTools | None = None) -> None:
         self.subscriptions = tuple(scene_subscriptions(scene))
         self._clocks, activity = Clocks(), Activity()
         self.transforms = Transforms(scene, self._clocks)
-        self.cameras = {c.name: CameraInput(c, self._clocks, self.transforms, activity) for c in scene.cameras}
+        self.cameras = {c.name: CameraInput(c, self._clocks, self.transforms, activity, tools) for c in scene.cameras}
         self.robots = {robot.name: RobotInput(robot, self._clocks, activity) for robot in scene.robots}
         self._sources: list[CameraInput | RobotInput] = [*self.cameras.values(), *self.robots.values()]
         self._receivers: dict[str, list[Callable[[Any, int], None]]] = {
