@@ -1,11 +1,14 @@
-# Every parameter, at its default. All can be changed while the twin runs.
+# Every parameter, at its default. All but autostart can be changed while the twin runs.
 #   realissim run scene.yaml --ros-args --params-file config/twin.yaml
 /**/simulator:
   ros__parameters:
     rate: 30.0
+    align_ticks: true
+    autostart: true
     use_sim_time: false
 
 /**/estimator:
   ros__parameters:
     visual_forces: true
     physics: true
+    visual_force_gain: 1.0

@@ -7,8 +7,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import numpy as np
@@ -16,12 +17,16 @@ import numpy as np
 from realissim import sample
 from realissim.cli import console, signals
 from realissim.cli.isolation import isolate
-from realissim.cli.run import Keeper, freeze_heap
+from realissim.cli.run import Keeper, freeze_heap, open_viewer, show
 from realissim.errors import UserError
 from realissim.rig.scoring import load_truth, score_run
 from realissim.ros.stack import Stack
+from realissim.scene.loader import load_scene
 from realissim.twin.results import Results
 from realissim.twin.warmup import prepare_kernels
+
+if TYPE_CHECKING:
+    from realissim.viewer.viewer import Viewer
 
 RATE = 30.0  # Hz
 # The twin runs on the player's clock, so a slower playback gives a slow machine the same ticks.
@@ -33,9 +38,33 @@ _ROS_ARGS = ("-p", "use_sim_time:=true", "--log-level", "error")
 def demo(out: Path, overwrite: bool) -> None:
     about = {"scene": str(sample.SCENE), "recording": str(sample.RECORDING), "rate_hz": RATE}
     results = Results(out, overwrite=overwrite, about=about)
-    expected_ticks = round(RATE * np.ptp(load_truth(sample.FOLDER).times))
     domain = isolate()
     prepare_kernels(console.say)
+    looping: list[Stack] = []  # a reset must not spoil the run that is scored
+
+    def reset() -> None:
+        for stack in looping:
+            stack.request_reset()
+
+    with ExitStack() as cleanup:
+        try:
+            viewer = cleanup.enter_context(open_viewer(load_scene(sample.SCENE), reset))
+        except UserError as error:
+            viewer = None
+            console.say(f"Going on without the browser viewer. {error}")
+        speed = _play_and_score(results, about, overwrite, domain, viewer)
+        if viewer is not None and sys.stdin.isatty() and sys.stdout.isatty():
+            console.say(f"The sample now plays over and over at {viewer.url}. Ctrl-C ends it.")
+            looping.append(stack := Stack(sample.SCENE, rate=RATE, ros_args=_ROS_ARGS))
+            show(stack, viewer)
+            with signals.deferred() as stops, stack, _player(speed, stops, "--loop") as player:
+                while player.poll() is None and not stops:
+                    time.sleep(0.1)
+
+
+def _play_and_score(results: Results, about: dict, overwrite: bool, domain: int, viewer: Viewer | None) -> float:
+    """Returns the speed at which this machine kept up."""
+    out, expected_ticks = results.folder, round(RATE * np.ptp(load_truth(sample.FOLDER).times))
     console.say(f"Playing the sample through the live nodes, on this machine only (ROS domain {domain}).")
     for speed in _SPEEDS:
         if speed < 1:
@@ -43,7 +72,7 @@ def demo(out: Path, overwrite: bool) -> None:
             results.discard()
             results = Results(out, overwrite=overwrite, about=about)
         may_miss = _MAY_MISS * expected_ticks if speed != _SPEEDS[-1] else float("inf")
-        if (missed := _play(results, speed, expected_ticks, may_miss)) <= may_miss:
+        if (missed := _play(results, speed, expected_ticks, may_miss, viewer)) <= may_miss:
             break
     if not results.ticks:
         raise UserError(
@@ -56,13 +85,16 @@ def demo(out: Path, overwrite: bool) -> None:
     for name, score in score_run(sample.FOLDER, out).items():
         click.echo(f"  {name}: {score}")
     click.echo("The sample comes from the stand-in rig, a simulation. Expect larger errors from real cameras.")
+    return speed
 
 
-def _play(results: Results, speed: float, expected_ticks: int, may_miss: float) -> int:
+def _play(results: Results, speed: float, expected_ticks: int, may_miss: float, viewer: Viewer | None) -> int:
     """Returns the number of ticks missed, as soon as that is over `may_miss` or else at the end."""
     keeper = Keeper(results, video=True)
-    stack = Stack(sample.SCENE, rate=RATE, ros_args=_ROS_ARGS, on_tick=keeper.on_tick)
+    stack = Stack(sample.SCENE, rate=RATE, ros_args=_ROS_ARGS)
     keeper.watch(stack)
+    if viewer is not None:
+        show(stack, viewer)
     freeze_heap()
     with signals.deferred() as stops, keeper:
         with stack, _player(speed, stops) as player, console.progress("Playing", expected_ticks) as advance:
@@ -76,9 +108,9 @@ def _play(results: Results, speed: float, expected_ticks: int, may_miss: float) 
 
 
 @contextmanager
-def _player(speed: float, stops: list[signals.Stopped]) -> Iterator[subprocess.Popen[bytes]]:
+def _player(speed: float, stops: list[signals.Stopped], *options: str) -> Iterator[subprocess.Popen[bytes]]:
     command = [sys.executable, "-m", "realissim", "play", str(sample.SCENE), str(sample.RECORDING)]
-    command += ["--clock", "--speed", str(speed), "--wait", "60"]
+    command += ["--clock", "--speed", str(speed), "--wait", "60", *options]
     with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as player:
         try:
             yield player

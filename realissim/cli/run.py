@@ -1,70 +1,102 @@
-"""`realissim run --out`: the live nodes, writing results as `track` does."""
+"""`realissim run`: the live nodes, and if asked the viewer and results as `track` writes them."""
 
 from __future__ import annotations
 
 import gc
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from realissim.cli import console, signals
 from realissim.ros.stack import Stack
+from realissim.scene.description import Scene
 from realissim.scene.observation import Observation
 from realissim.twin.film import Film
 from realissim.twin.results import FILM, Results
 from realissim.twin.snapshot import Snapshot
 from realissim.twin.twin import Twin
 
+if TYPE_CHECKING:
+    from realissim.viewer.viewer import Viewer
+
 FILM_RATE = 10.0  # Hz
 
 
 class Keeper(ExitStack):
-    """Its `on_tick` writes a live run to results and, if asked, to a film. Enter it before the stack's first tick."""
+    """Writes the ticks of the stack that it watches to results and, if asked, to a film. Enter it before the first."""
 
     def __init__(self, results: Results, video: bool) -> None:
         super().__init__()
-        self._results = results
+        self.results, self.has_film = results, video
         self._film = Film(results.folder / FILM, FILM_RATE, live=True) if video else None
         self._now_ns = 0
         self._busy_since: float | None = None
 
     def __enter__(self) -> Keeper:
-        self.enter_context(self._results)
+        self.enter_context(self.results)
         if self._film:
             self.enter_context(self._film)
         return self
 
     def watch(self, stack: Stack) -> None:
-        self._results.watch(lambda: stack.inputs.health(self._now_ns))
+        self.results.watch(lambda: stack.health(self._now_ns))
+        stack.listeners.append(self._on_tick)
 
-    def on_tick(self, twin: Twin, observation: Observation, snapshot: Snapshot) -> None:
+    def _on_tick(self, twin: Twin, observation: Observation, snapshot: Snapshot) -> None:
         # The loop sleeps between ticks, so its thread's CPU time is what decoding, stepping and publishing cost.
         busy = 0.0 if self._busy_since is None else time.thread_time() - self._busy_since
         self._now_ns = snapshot.time_ns
-        self._results.add(snapshot, busy)
+        self.results.add(snapshot, busy)
         if self._film:
             self._film.add(twin, observation, snapshot)
         self._busy_since = time.thread_time()
 
 
-def run_and_keep(
-    scene_path: Path, mode: str, rate: float, namespace: str, ros_args: Sequence[str], results: Results, video: bool
+def run(
+    scene_path: Path,
+    mode: str,
+    rate: float,
+    namespace: str,
+    ros_args: Sequence[str],
+    keeper: Keeper | None,
+    viewer_address: tuple[str, int] | None,
 ) -> None:
-    keeper = Keeper(results, video)
-    stack = Stack(scene_path, mode=mode, rate=rate, namespace=namespace, ros_args=ros_args, on_tick=keeper.on_tick)
-    keeper.watch(stack)
-    with signals.deferred(stack.request_stop), keeper:
+    """Until SIGINT or SIGTERM, which are how a live run ends: so they are no failure, even before it has begun."""
+    try:
+        stack = Stack(scene_path, mode=mode, rate=rate, namespace=namespace, ros_args=ros_args)
+    except signals.Stopped:
+        return
+    with signals.deferred(stack.request_stop), ExitStack() as cleanup:
         try:
+            if viewer_address is not None:
+                show(stack, cleanup.enter_context(open_viewer(stack.scene, stack.request_reset, *viewer_address)))
+            if keeper is not None:
+                cleanup.enter_context(keeper).watch(stack)
             freeze_heap()
             stack.spin()
         finally:
             stack.stop()
-        results.complete = True  # a live run has no other end than being stopped
-    console.report(results.summary(), results.folder, video)
-    click.echo(f"{stack.missed} of {stack.ticks + stack.missed} ticks were missed.")
+        if keeper is not None:
+            keeper.results.complete = True
+    if keeper is not None:
+        console.report(keeper.results.summary(), keeper.results.folder, keeper.has_film)
+        click.echo(f"{stack.missed} of {stack.ticks + stack.missed} ticks were missed.")
+
+
+def open_viewer(scene: Scene, on_reset: Callable[[], None], host: str = "127.0.0.1", port: int = 8080) -> Viewer:
+    from realissim.viewer.viewer import Viewer
+
+    viewer = Viewer(scene, host=host, port=port, on_reset=on_reset)
+    console.say(f"Watch the twin at {viewer.url}")
+    return viewer
+
+
+def show(stack: Stack, viewer: Viewer) -> None:
+    stack.listeners.append(lambda _, observation, snapshot: viewer.show(snapshot, observation.frames))
 
 
 def freeze_heap() -> None:

@@ -30,11 +30,7 @@ class RosContext:
     """Makes nodes, answers their services when asked to, and destroys them. It starts no thread."""
 
     def __init__(self, ros_args: Sequence[str] = (), namespace: str = "/") -> None:
-        self._namespace = "/" + namespace.strip("/")
-        try:
-            validate_namespace(self._namespace)
-        except Exception as error:  # the class differs between releases
-            raise UserError(f"'{namespace}' is no valid namespace: {_cause(error)}.") from None
+        self._namespace = checked_namespace(namespace)
         arguments = list(ros_args) if "--ros-args" in ros_args[:1] else ["--ros-args", *ros_args]
         self._context = rclpy.Context()
         try:
@@ -44,12 +40,12 @@ class RosContext:
         self._executor = SingleThreadedExecutor(context=self._context)
         self._nodes: list[Node] = []
 
-    def node(self, name: str, *, has_parameters: bool = True) -> Node:
-        """A node without parameters costs nothing while idle: it has no services, and does not listen to /clock."""
+    def node(self, name: str, *, has_parameters: bool = True, kind: type[Node] = Node) -> Any:
+        """A node without parameters costs less while idle: it has no services for them, nor listens to /clock."""
         overrides = [] if has_parameters else [Parameter("use_sim_time", value=False)]
         with large_shared_memory():
             try:
-                node = Node(
+                node = kind(
                     name,
                     context=self._context,
                     namespace=self._namespace,
@@ -72,6 +68,16 @@ class RosContext:
             for node in self._nodes:
                 node.destroy_node()
             self._context.shutdown()
+
+
+def checked_namespace(namespace: str) -> str:
+    """With one leading slash."""
+    absolute = "/" + namespace.strip("/")
+    try:
+        validate_namespace(absolute)
+    except Exception as error:  # the class differs between releases
+        raise UserError(f"'{namespace}' is no valid namespace: {_cause(error)}.") from None
+    return absolute
 
 
 @contextmanager

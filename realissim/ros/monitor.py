@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.node import Node
 
 from realissim.recording import health
 from realissim.recording.health import Health
-from realissim.recording.inputs import Inputs
 from realissim.ros import status
+from realissim.ros.frame_names import FrameNames
 from realissim.ros.outputs import Outlet
 from realissim.ros.sources import Sources
+from realissim.ros.virtual_cameras import VirtualOutputs
 from realissim.scene.state import Status
 from realissim.twin.snapshot import Snapshot
 
@@ -24,11 +25,14 @@ _REPEAT_AFTER = 60.0  # s for which a warning must have been gone before it is l
 
 
 class Monitor:
-    def __init__(self, node: Node, inputs: Inputs, sources: Sources) -> None:
+    def __init__(
+        self, node: Node, health_at: Callable[[int], tuple[Health, ...]], sources: Sources, virtual: VirtualOutputs
+    ) -> None:
         self.ticks = self.missed = 0
-        self._inputs, self._sources, self._log = inputs, sources, node.get_logger()
+        self._health_at, self._sources, self._virtual, self._log = health_at, sources, virtual, node.get_logger()
         self._outlet = Outlet(node, DiagnosticArray, "/diagnostics")
-        self._prefix = node.get_namespace().strip("/") or "twin"
+        self._prefix = FrameNames(node.get_namespace()).prefix
+        self._node_name = node.get_fully_qualified_name()
         self._started = self._reported = time.monotonic()
         self._durations: list[float] = []
         self._recent_missed = 0
@@ -46,7 +50,7 @@ class Monitor:
             self._recent_missed + missed,
         )
 
-    def report(self, rate: float) -> None:
+    def report(self, rate: float, is_active: bool) -> None:
         """Call it often: it keeps its own pace."""
         now = time.monotonic()
         if now - self._reported < _PERIOD:
@@ -54,18 +58,24 @@ class Monitor:
         self._reported = max(self._reported + _PERIOD, now - _PERIOD / 2)
         is_settled, snapshot = now - self._started > _PATIENCE, self._snapshot
         idle = "paused: the clock stands still."
-        if snapshot is None:
+        if not is_active:
+            idle = f"inactive: it ticks after `ros2 lifecycle set {self._node_name} activate`."
+        elif snapshot is None:
             idle = "waiting: use_sim_time is set, and nothing has come on /clock. Play with --clock, or unset it."
         totals = {"ticks": self.ticks, "missed_ticks": self.missed}
         entries = [status.loop_entry(rate, self._durations, self._recent_missed, totals, idle)]
         if is_settled and entries[0].level != status.OK:
             self._warn(entries[0].message.partition(":")[0], f"The loop is {entries[0].message}")
-        if snapshot is not None:
-            sources = self._inputs.health(snapshot.time_ns)
+        if snapshot is not None and is_active:
+            sources = self._health_at(snapshot.time_ns)
             entries += status.status_entries(snapshot, sources)
             self._log_changes(entries[1:], is_settled)
             self._log_warnings(sources)
             self._log_unheard(now)
+            for entry in self._virtual.report():
+                entries.append(entry)
+                if entry.level != status.OK:
+                    self._warn(entry.name, f"The virtual camera on {entry.name} is {entry.message}")
         for entry in entries:
             entry.name = f"{self._prefix}: {entry.name}"
         self._outlet.offer(status.array, snapshot.time_ns if snapshot else 0, entries)

@@ -10,11 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
-from realissim.recording.inputs import Inputs
+from realissim.recording.health import Health
 from realissim.ros import parameters, status
 from realissim.ros.clock import RosTime, TickGrid
 from realissim.ros.context import RosContext
+from realissim.ros.lifecycle import ManagedNode
+from realissim.ros.messages import has_tf
 from realissim.ros.outputs import Outlet, Outputs
+from realissim.ros.tf_output import TfOutput
 from realissim.scene.description import Scene
 from realissim.scene.names import topic_token
 from realissim.twin.settings import Settings
@@ -26,24 +29,35 @@ class SimulatorSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     rate: float = Field(default=30.0, ge=1, le=1000, description="Ticks per second.")
+    align_ticks: bool = Field(
+        default=True, description="Tick just after the cameras' frames arrive. Off: on multiples of the period."
+    )
+    autostart: bool = Field(
+        default=True,
+        description="Configure and activate every node at the start. Off: wait for a lifecycle manager.",
+        json_schema_extra={"readOnly": True},
+    )
 
 
-def camera_nodes(context: RosContext, scene: Scene) -> dict[str, Node]:
+def camera_nodes(context: RosContext, scene: Scene) -> dict[str, ManagedNode]:
     """Each holds the subscriptions that feed one `CameraInput`."""
-    return {c.name: context.node(f"camera_{topic_token(c.name)}", has_parameters=False) for c in scene.cameras}
+    return {
+        camera.name: context.node(f"camera_{topic_token(camera.name)}", has_parameters=False, kind=ManagedNode)
+        for camera in scene.cameras
+    }
 
 
 class Estimator:
     """The visual forces: their parameters, `status` and `relocate`. Parameters are checked before a twin exists."""
 
     def __init__(self, context: RosContext) -> None:
-        self.node = context.node("estimator")
+        self.node: ManagedNode = context.node("estimator", kind=ManagedNode)
         self.settings = Settings.model_validate({})
         self._twin: Twin | None = None
         parameters.declare(self.node, self.settings, self._apply)
 
-    def attach(self, twin: Twin, inputs: Inputs) -> None:
-        self._twin, self._inputs = twin, inputs
+    def attach(self, twin: Twin, health_at: Callable[[int], tuple[Health, ...]]) -> None:
+        self._twin, self._health_at = twin, health_at
         self._status = Outlet(self.node, DiagnosticArray, "status")
         _serve(self.node, "relocate", twin.relocate, "Searching for every object.")
 
@@ -51,7 +65,7 @@ class Estimator:
         self._status.offer(self._status_message, snapshot)
 
     def _status_message(self, snapshot: Snapshot) -> DiagnosticArray:
-        return status.array(snapshot.time_ns, status.status_entries(snapshot, self._inputs.health(snapshot.time_ns)))
+        return status.array(snapshot.time_ns, status.status_entries(snapshot, self._health_at(snapshot.time_ns)))
 
     def _apply(self, settings: Settings) -> None:
         self.settings = settings
@@ -60,22 +74,30 @@ class Estimator:
 
 
 class Simulator:
-    """The clock and its ticks, the topics of objects and robots, and `reset`."""
+    """The clock and its ticks, the topics of objects and robots, TF, and `reset`."""
 
     def __init__(self, context: RosContext, rate: float) -> None:
-        self.node = context.node("simulator")
+        self.node: ManagedNode = context.node("simulator", kind=ManagedNode)
         self.clock, self.grid = RosTime(self.node), TickGrid(rate)
-        parameters.declare(self.node, parameters.validated(SimulatorSettings(), {"rate": rate}), self._apply)
+        self.settings = parameters.validated(SimulatorSettings(), {"rate": rate})
+        parameters.declare(self.node, self.settings, self._apply)
 
     def attach(self, twin: Twin, scene: Scene) -> None:
-        self._outputs = Outputs(self.node, scene)
-        _serve(self.node, "reset", twin.reset, "The twin is back at the scene's start.")
+        self._twin, self._outputs = twin, Outputs(self.node, scene)
+        self.tf = TfOutput(self.node, scene) if has_tf() else None
+        _serve(self.node, "reset", self.reset, "The twin is back at the scene's start.")
+
+    def reset(self) -> None:
+        """Every reset comes here: the service's, the viewer's and the lifecycle's."""
+        self._twin.reset()
 
     def publish(self, snapshot: Snapshot) -> None:
         self._outputs.publish(snapshot)
+        if self.tf is not None:
+            self.tf.publish(snapshot)
 
     def _apply(self, settings: SimulatorSettings) -> None:
-        self.grid.rate = settings.rate
+        self.settings, self.grid.rate = settings, settings.rate
 
 
 def _serve(node: Node, name: str, action: Callable[[], Any], answer: str) -> None:

@@ -52,7 +52,9 @@ def validated(values: Model, changes: Mapping[str, Any]) -> Model:
 
 
 def _descriptor(field: Mapping[str, Any]) -> ParameterDescriptor:
-    descriptor = ParameterDescriptor(description=field.get("description", ""), dynamic_typing=True)
+    descriptor = ParameterDescriptor(
+        description=field.get("description", ""), read_only=field.get("readOnly", False), dynamic_typing=True
+    )
     low, high = (field.get(bound, field.get(f"exclusive{bound.title()}")) for bound in ("minimum", "maximum"))
     if low is not None or high is not None:
         low, high = -sys.maxsize if low is None else low, sys.maxsize if high is None else high

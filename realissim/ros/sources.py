@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import time
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,8 +22,10 @@ from realissim.scene.description import Scene
 
 _FOLLOW_PERIOD = 0.2  # s between looks at the publishers
 _SILENCE = 1.0  # s without a message on the scene's topic, after which its other form is tried
+_IMAGE_ROLES = ("image", "depth", "mask")
 _DEPTHS = {"info": 1, "depth_info": 1, "joint_states": 200, "tf": 200}
 _IMAGE_DEPTH = 6  # a tick of 0.1 s loses no frame of a 60 Hz camera
+_ARRIVALS_KEPT = 60  # for each topic of images
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class _Channel:
                 raise UserError(
                     f"{given.key}: '{given.topic}' is no valid ROS topic. Use letters, digits and _ between slashes."
                 ) from None
+        self.is_muted = False
         self._main_count, self._main_heard = 0, time.monotonic()
 
     @property
@@ -70,6 +74,11 @@ class _Channel:
         return self.feeds[self.subscription.topic]
 
     def follow(self) -> None:
+        if self.is_muted:
+            for feed in self.feeds.values():
+                feed.close()
+            self._main_heard = time.monotonic()
+            return
         is_published, now = self.main.follow(), time.monotonic()
         if self.main.count != self._main_count or not is_published:
             self._main_count, self._main_heard = self.main.count, now
@@ -87,6 +96,7 @@ class Sources:
 
     def __init__(self, scene: Scene, inputs: Inputs, node: Node, camera_nodes: Mapping[str, Node]) -> None:
         self._inputs, self._node = inputs, node
+        self.own_frames: Container[str] = ()  # what the twin says on /tf comes back, and is no input
         if not has_tf() and (camera := next((item for item in scene.cameras if item.pose is None), None)):
             raise UserError(
                 f"{scene.path or 'The scene'}: cameras.{camera.name} has no `pose`, so it needs TF, and tf2_msgs is "
@@ -104,6 +114,8 @@ class Sources:
             for group in forms.values()
             if (item := group[0]).type != TF_MESSAGE or has_tf()
         ]
+        images = sum(channel.subscription.role in _IMAGE_ROLES for channel in self._channels)
+        self.arrivals_ns: deque[int] = deque(maxlen=_ARRIVALS_KEPT * images)  # of the latest, on the system's clock
         self._early: list[tuple[int, str, Any]] = []  # received after the tick that took them
         self._last: tuple[int, int] | None = None  # the twin's and the system's clock at the last delivery
         self._followed = -_FOLLOW_PERIOD
@@ -115,6 +127,12 @@ class Sources:
             for channel in self._channels:
                 channel.follow()
 
+    def mute(self, cameras: Collection[str]) -> None:
+        """Unsubscribes from the images of these cameras, and subscribes to those of all others."""
+        for channel in self._channels:
+            channel.is_muted = channel.subscription.role in _IMAGE_ROLES and channel.subscription.owner in cameras
+            channel.follow()
+
     def deliver(self, until_ns: int, now_ns: int) -> None:
         """Gives `Inputs` what had come by `until_ns`, as a replay would. Both times are on the twin's clock."""
         system_ns = time.time_ns()
@@ -124,8 +142,13 @@ class Sources:
         speed = (now_ns - last_ns) / max(system_ns - last_system_ns, 1)
         queue = [] if looped else self._early
         for channel in self._channels:
+            role = channel.subscription.role
             for topic, feed in channel.feeds.items():
                 for message, _, received_ns in feed.take():
+                    if role == "tf" and all(item.child_frame_id in self.own_frames for item in message.transforms):
+                        continue
+                    if received_ns and role in _IMAGE_ROLES:
+                        self.arrivals_ns.append(received_ns)
                     if channel.is_state:
                         queue.append((min(until_ns, last_ns), topic, message))
                     elif not (looped or (is_first and 0 < received_ns < last_system_ns)):  # else of another time
@@ -141,7 +164,8 @@ class Sources:
         channels = [
             channel
             for channel in self._channels
-            if channel.subscription.role != "tf" and not (only_unheard and any(f.count for f in channel.feeds.values()))
+            if channel.subscription.role != "tf"
+            and not (only_unheard and (channel.is_muted or any(feed.count for feed in channel.feeds.values())))
         ]
         if not channels:
             return ()

@@ -2,36 +2,40 @@
 
 from __future__ import annotations
 
-import gc
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from realissim.errors import UserError
+from realissim.recording.health import Health
 from realissim.recording.inputs import Inputs
+from realissim.ros import lifecycle, status
+from realissim.ros.bridges import image_tools
 from realissim.ros.clock import Tick
-from realissim.ros.context import RosContext, on_interrupt
+from realissim.ros.context import RosContext
 from realissim.ros.descriptions import load_with_descriptions
+from realissim.ros.display import Display
 from realissim.ros.messages import has_tf
+from realissim.ros.modes import check_mode, default_joints, offline_scene
 from realissim.ros.monitor import Monitor
 from realissim.ros.nodes import Estimator, Simulator, camera_nodes
+from realissim.ros.outputs import is_finite
 from realissim.ros.sources import Sources
+from realissim.ros.virtual_cameras import VirtualOutputs
 from realissim.scene.description import Scene
 from realissim.scene.observation import Observation
-from realissim.scene.robot import Robot
 from realissim.twin.snapshot import Snapshot
 from realissim.twin.twin import Twin
 from realissim.twin.warmup import prepare_kernels
 
-MODES = ("mirror", "offline")
 _SERVICE_PERIOD = 0.02  # s between looks for requests while no tick is due
 _CLOCK_POLL = 0.002  # s: simulated time may run at any speed, so it cannot be slept on
+_ALIGN_EVERY = 10  # ticks
 
 OnTick = Callable[[Twin, Observation, Snapshot], None]
 
@@ -39,7 +43,8 @@ OnTick = Callable[[Twin, Observation, Snapshot], None]
 class Stack:
     """Ready to tick once built. Either call `spin`, or `start` and `stop` it; `with` does the latter.
 
-    `on_tick` runs on the loop's thread after the tick's messages are out, and may use the twin.
+    `on_tick`, and all that is added to `listeners`, run on the loop's thread after the tick's poses are out, and may
+    use the twin.
     """
 
     def __init__(
@@ -52,16 +57,19 @@ class Stack:
         ros_args: Sequence[str] = (),
         on_tick: OnTick | None = None,
     ) -> None:
-        _check_mode(mode)
-        self._on_tick = on_tick
+        check_mode(mode)
+        self.listeners = [on_tick] if on_tick else []
+        self._wants_reset = False
         self._stopping = False  # no Event: a signal handler must take no lock
         self._thread: threading.Thread | None = None
         self._failure: BaseException | None = None
         self._context = RosContext(ros_args, namespace)
+        self._cleanup = ExitStack()
+        self._cleanup.callback(self._context.close)
         try:
             self._build(scene_path, mode, rate)
         except BaseException:
-            self._context.close()
+            self._cleanup.close()
             raise
 
     def _build(self, scene_path: str | Path, mode: str, rate: float) -> None:
@@ -71,18 +79,64 @@ class Stack:
         self.scene = heard = load_with_descriptions(scene_path, node)
         self._fixed_joints: dict[str, np.ndarray] = {}
         if mode == "offline":
-            self.scene, heard = _offline(self.scene), Scene()
-            self._fixed_joints = {robot.name: _default_joints(robot) for robot in self.scene.robots}
-        self.inputs = Inputs(heard)
-        self._sources = Sources(heard, self.inputs, node, camera_nodes(self._context, heard))
+            self.scene, heard = offline_scene(self.scene), Scene()
+            self._fixed_joints = {robot.name: default_joints(robot) for robot in self.scene.robots}
+        tools = None
+        if heard.cameras:
+            tools, sentence = image_tools()
+            log.info(sentence)
+        self.inputs, self._cameras = Inputs(heard, tools), camera_nodes(self._context, heard)
+        self._sources = Sources(heard, self.inputs, node, self._cameras)
         if not has_tf():
             log.info("tf2_msgs is not installed, so TF is neither read nor published. Everything else works.")
         prepare_kernels(log.info)
         self.twin = Twin(self.scene, self._estimator.settings)
         self._simulator.attach(self.twin, self.scene)
-        self._estimator.attach(self.twin, self.inputs)
-        self._monitor = Monitor(node, self.inputs, self._sources)
-        log.info(f"Running in {mode} mode at {self._simulator.grid.rate:g} Hz under {node.get_namespace()}.")
+        if self._simulator.tf is not None:
+            self._sources.own_frames = self._simulator.tf.frames
+        self._estimator.attach(self.twin, self.health)
+        self._virtual = self._cleanup.enter_context(closing(VirtualOutputs(node, self.scene)))
+        self._display = self._cleanup.enter_context(closing(Display(node, self.scene)))
+        self._monitor = Monitor(node, self.health, self._sources, self._virtual)
+        for managed in (*self._cameras.values(), self._estimator.node, node):
+            if self._simulator.settings.autostart:
+                managed.start()
+            managed.on_transition = self._on_transition
+        self._sources.mute(self._inactive_cameras())
+        rate = self._simulator.grid.rate
+        doing = "Running" if node.is_active else "Waiting to be configured and activated,"
+        log.info(f"{doing} in {mode} mode at {rate:g} Hz under {node.get_namespace()}.")
+        for camera in self.scene.virtual_cameras:
+            if camera.rate > rate:
+                log.info(f"The virtual camera {camera.name} gives a picture each tick, which is less than its `rate`.")
+
+    def health(self, now_ns: int) -> tuple[Health, ...]:
+        """As `Inputs.health`, but it knows which cameras are switched off."""
+        off = self._inactive_cameras()
+        return tuple(
+            replace(item, state=status.INACTIVE, message=off[item.name], warnings=())
+            if item.kind == "camera" and item.name in off
+            else item
+            for item in self.inputs.health(now_ns)
+        )
+
+    def _inactive_cameras(self) -> dict[str, str]:
+        """Each with the reason."""
+        return {
+            name: f"The node {node.get_name()} is {node.state}. Activate it with `ros2 lifecycle set`."
+            for name, own in self._cameras.items()
+            for node in (self._simulator.node, self._estimator.node, own)
+            if not node.is_active
+        }
+
+    def _on_transition(self, node: lifecycle.ManagedNode) -> None:
+        self._sources.mute(self._inactive_cameras())
+        if node is self._simulator.node:
+            self._simulator.grid.pause()
+            if node.state == lifecycle.UNCONFIGURED:
+                self.request_reset()
+            elif node.state == lifecycle.FINALIZED:
+                self.request_stop()
 
     @property
     def ticks(self) -> int:
@@ -98,7 +152,11 @@ class Stack:
         clock, grid = self._simulator.clock, self._simulator.grid
         served = 0.0
         while not self._stopping:
-            now_ns = clock.now()
+            if self._wants_reset:
+                self._wants_reset = False
+                self._simulator.reset()
+            is_active = self._simulator.node.is_active
+            now_ns = clock.now() if is_active else None
             if now_ns is not None and (tick := grid.due(now_ns)) is not None:
                 self._tick(tick, now_ns)
             elif time.monotonic() - served < _SERVICE_PERIOD:
@@ -107,13 +165,17 @@ class Stack:
                 )
                 continue
             self._sources.follow()
-            self._monitor.report(grid.rate)
+            self._monitor.report(grid.rate, is_active)
             self._context.serve()
             served = time.monotonic()
 
     def request_stop(self) -> None:
         """Safe from any thread and from a signal handler. The tick in progress is finished."""
         self._stopping = True
+
+    def request_reset(self) -> None:
+        """Safe from any thread. It is done before the next tick."""
+        self._wants_reset = True
 
     def start(self) -> Stack:
         """Ticks on a thread of its own."""
@@ -127,7 +189,7 @@ class Stack:
         self.request_stop()
         if self._thread is not None:
             self._thread.join()
-        self._context.close()
+        self._cleanup.close()
         failure, self._failure = self._failure, None
         if failure is not None:
             raise failure
@@ -155,56 +217,16 @@ class Stack:
         snapshot = self.twin.step(observation)
         self._simulator.publish(snapshot)
         self._estimator.publish(snapshot)
-        if self._on_tick is not None:
-            self._on_tick(self.twin, observation, snapshot)
+        simulator, parts = self._simulator, (snapshot.objects, snapshot.deformables, snapshot.robots)
+        if all(is_finite(item) for part in parts for item in part.values()):
+            self._virtual.publish(snapshot, observation.frames, simulator.grid.rate)
+            self._display.publish(snapshot)
+        for listener in self.listeners:
+            listener(self.twin, observation, snapshot)
+        if (
+            simulator.clock.is_simulated or not simulator.settings.align_ticks
+        ):  # a replay's ticks are the same each time
+            simulator.grid.unfollow()
+        elif self.ticks % _ALIGN_EVERY == 0:
+            simulator.grid.follow(self._sources.arrivals_ns)
         self._monitor.count(snapshot, time.perf_counter() - started, tick.missed)
-
-
-def run(
-    scene_path: str | Path,
-    *,
-    mode: str = "mirror",
-    rate: float = 30.0,
-    namespace: str = "/twin",
-    ros_args: Sequence[str] = (),
-    on_tick: OnTick | None = None,
-) -> None:
-    """Runs the stack until SIGINT or SIGTERM, and then returns."""
-    stack: Stack | None = None
-
-    def interrupt() -> None:
-        if stack is None:  # still compiling, or waiting for a robot description
-            raise KeyboardInterrupt
-        stack.request_stop()
-
-    with suppress(KeyboardInterrupt), on_interrupt(interrupt):
-        stack = Stack(scene_path, mode=mode, rate=rate, namespace=namespace, ros_args=ros_args, on_tick=on_tick)
-        gc.collect()
-        gc.freeze()  # else a full collection walks all that was imported, and takes several ticks
-        try:
-            stack.spin()
-        finally:
-            gc.unfreeze()
-            stack.stop()
-
-
-def _check_mode(mode: str) -> None:
-    if mode == "lead":
-        raise UserError("This version does not command robots, so it has no mode 'lead'. Use mirror or offline.")
-    if mode not in MODES:
-        raise UserError(f"There is no mode '{mode}'. Use mirror or offline.")
-
-
-def _offline(scene: Scene) -> Scene:
-    for body in scene.bodies:
-        if body.pose is None:
-            raise UserError(
-                f"{scene.path}: objects.{body.name} has no `pose`, and offline no camera can locate it. Give it one."
-            )
-    return replace(scene, cameras=())
-
-
-def _default_joints(robot: Robot) -> np.ndarray:
-    """Zero, or the limit nearest to it."""
-    nearest_zero = {joint.name: min(max(0.0, joint.lower), joint.upper) for joint in robot.joints}
-    return np.array([nearest_zero[name] for name in robot.joint_names])

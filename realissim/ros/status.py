@@ -18,7 +18,8 @@ from realissim.twin.snapshot import CameraSnapshot, ObjectSnapshot, Snapshot
 
 OK, WARN, ERROR, STALE = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR, DiagnosticStatus.STALE
 _OBJECT_LEVELS = {Status.TRACKED: OK, Status.PREDICTED: WARN, Status.LOCATING: WARN, Status.LOST: ERROR}
-_SOURCE_LEVELS = {health.OK: OK, health.WAITING: WARN, health.STALE: STALE}
+INACTIVE = "inactive"  # a camera, by its lifecycle
+_SOURCE_LEVELS = {health.OK: OK, health.WAITING: WARN, INACTIVE: WARN, health.STALE: STALE}
 _MAX_MISSED = 0.03  # the share of ticks
 
 Values = Mapping[str, float | int | str | None]
@@ -30,7 +31,7 @@ def array(time_ns: int, entries: Iterable[DiagnosticStatus]) -> DiagnosticArray:
 
 def status_entries(snapshot: Snapshot, sources: Sequence[Health]) -> list[DiagnosticStatus]:
     """Objects, cameras, robots. Each is named as in the scene; a name already taken gets its kind as a prefix."""
-    entries = {name: _object_entry(name, item) for name, item in snapshot.objects.items()}
+    entries = {name: _object_entry(name, item) for name, item in (snapshot.objects | snapshot.deformables).items()}
     for source in sources:
         name = f"{source.kind}/{source.name}" if source.name in entries else source.name
         entries[name] = _source_entry(
@@ -49,6 +50,17 @@ def loop_entry(rate: float, durations: Sequence[float], missed: int, totals: Val
         message = f"late: {missed} of the last {missed + len(durations)} ticks were missed. Lower `rate` or the load."
         return _entry("loop", "loop", WARN, message, values)
     return _entry("loop", "loop", OK, health.OK, values)
+
+
+def virtual_entry(name: str, durations: Sequence[float], skipped: int) -> DiagnosticStatus:
+    """On a virtual camera's pictures since the last report, which took `durations` s."""
+    values: dict[str, float] = {"recent_pictures": len(durations), "recent_skipped": skipped}
+    if durations:
+        values["picture_mean_ms"] = 1000 * sum(durations) / len(durations)
+    if skipped > max(1, _MAX_MISSED * (skipped + len(durations))):
+        message = f"late: {skipped} of its last pictures were skipped. Lower its `size`, its `rate` or the load."
+        return _entry(f"cameras/{name}", "virtual camera", WARN, message, values)
+    return _entry(f"cameras/{name}", "virtual camera", OK, health.OK, values)
 
 
 def _object_entry(name: str, item: ObjectSnapshot) -> DiagnosticStatus:

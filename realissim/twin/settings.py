@@ -12,3 +12,9 @@ class Settings(BaseModel):
     physics: bool = Field(
         default=True, description="Predict with physics. Off: objects move only as the cameras see them."
     )
+    visual_force_gain: float = Field(
+        default=1.0,
+        ge=0.05,
+        le=1,
+        description="The share of the error seen that a tick corrects. Less gives steadier poses that lag more.",
+    )

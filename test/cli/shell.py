@@ -8,12 +8,13 @@ import sys
 import time
 from contextlib import contextmanager
 
+from domains import process_domain
+
 TIMEOUT = 300  # s: room for compiling the kernels on a loaded machine
 
 
 def environment(**changes):
-    # A domain that no other test uses, below those whose ports collide with ephemeral ones.
-    isolation = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": str(215 + os.getpid() % 8)}
+    isolation = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": str(process_domain())}
     return {**os.environ, **isolation, **changes}
 
 

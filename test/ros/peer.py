@@ -152,6 +152,19 @@ def edited_scene(folder, edit):
     return folder / "scene.yaml"
 
 
+def with_cameras(scene):
+    """A 64x48 camera that looks straight down on the block, and a small one on the arm."""
+    above = {"position": [0.39, -0.07, 0.5], "orientation": [1, 0, 0, 0]}
+    scene["virtual_cameras"] = {
+        "top": {"pose": above, "size": [64, 48], "fov": 0.8, "rate": 10},
+        "wrist": {"parent_link": "arm/tip", "pose": {"position": [0.05, 0, 0]}, "size": [32, 32]},
+    }
+
+
+def vector(message):
+    return [message.x, message.y, message.z]
+
+
 def values(entry):
     return {item.key: item.value for item in entry.values}
 

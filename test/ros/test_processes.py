@@ -20,7 +20,7 @@ from realissim.ros.listener import listen
 from realissim.ros.player import play
 from realissim.scene.loader import load_scene
 
-RUN = "import sys; from realissim.ros.stack import run; run(sys.argv[1])"
+RUN = ("-m", "realissim", "run")
 
 
 def player(log, options):
@@ -33,7 +33,9 @@ def test_run_follows_play_names_a_missing_topic_once_and_ends_on_a_signal(peer, 
         scene["cameras"]["right"]["info_topic"] = "/right/colour/camera_info"
 
     log = tmp_path / "twin.log"
-    twin = cleanup.enter_context(process(log, "-c", RUN, edited_scene(tmp_path, misspell)))
+    twin = cleanup.enter_context(
+        process(log, *RUN, edited_scene(tmp_path, misspell), "--ros-args", "-p", "align_ticks:=false")
+    )
     source = cleanup.enter_context(player(tmp_path / "player.log", "loop=True"))
     statuses = peer.collect(DiagnosticArray, "/twin/status")
     reports = peer.collect(DiagnosticArray, "/diagnostics")
@@ -53,7 +55,7 @@ def test_run_follows_play_names_a_missing_topic_once_and_ends_on_a_signal(peer, 
 @pytest.mark.parametrize("is_waiting", [False, True])
 def test_sigterm_ends_it_cleanly_also_while_it_waits_for_a_description(peer, tmp_path, is_waiting):
     scene = edited_scene(tmp_path, lambda scene: is_waiting and scene["robots"]["arm"].pop("urdf"))
-    with process(tmp_path / "twin.log", "-c", RUN, scene) as twin:
+    with process(tmp_path / "twin.log", *RUN, scene) as twin:
         peer.until(lambda: peer.node.count_subscribers("/robot_description" if is_waiting else "/joint_states"))
         twin.send_signal(signal.SIGTERM)
         assert twin.wait(PATIENCE) == 0

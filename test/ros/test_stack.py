@@ -194,8 +194,8 @@ def test_a_camera_pose_comes_from_tf_and_objects_go_there(peer, cleanup, tmp_pat
     *_, entries = lab.play(1.5)
     assert entries["front"].message == "ok"
     assert pytest.approx(X_WC, abs=0.01) == stack.twin.snapshot().cameras["front"].X_WC
-    (transform,) = peer.until(lambda: heard)[-1].transforms
-    assert (transform.header.frame_id, transform.child_frame_id) == ("world", "twin/tblock")
+    edges = {(item.header.frame_id, item.child_frame_id) for item in peer.until(lambda: heard)[-1].transforms}
+    assert edges >= {("world", f"twin/{name}") for name in ("tblock", "robots/arm/tip", "cameras/front")}
 
 
 @pytest.mark.skipif(has_tf(), reason="tf2_msgs is installed")

@@ -26,6 +26,9 @@ from realissim.cli.folders import unused_folder
 @click.option("--out", type=PATH, metavar="DIR", help="Also write results, as `track` does.")
 @options.video
 @options.overwrite
+@click.option("--viewer", is_flag=True, help="Also show the twin in a browser. Needs the `viewer` extra.")
+@click.option("--viewer-host", default="127.0.0.1", show_default=True, help="Another lets the network watch and reset.")
+@click.option("--viewer-port", type=click.IntRange(0, 65535), default=8080, show_default=True, help="Or the next free.")
 def run(
     scene: Path,
     mode: str,
@@ -34,21 +37,35 @@ def run(
     out: Path | None,
     video: bool,
     overwrite: bool,
+    viewer: bool,
+    viewer_host: str,
+    viewer_port: int,
     ros_args: list[str],
 ) -> None:
     """Run the twin on live ROS 2 topics, until Ctrl-C."""
-    if out is not None:
-        from realissim.cli.run import run_and_keep
-        from realissim.twin.results import Results
-
-        results = Results(out, overwrite=overwrite, about={"scene": str(scene), "mode": mode})
-        run_and_keep(scene, mode, rate, namespace, ros_args, results, video)
-    elif video:
+    if video and out is None:
         raise click.UsageError("--video needs --out DIR to put the film in.")
-    else:
-        from realissim.ros.stack import run
+    from realissim.cli.run import Keeper, run
+    from realissim.twin.results import Results
 
-        run(scene, mode=mode, rate=rate, namespace=namespace, ros_args=ros_args)
+    about = {"scene": str(scene), "mode": mode}
+    keeper = Keeper(Results(out, overwrite=overwrite, about=about), video) if out else None
+    run(scene, mode, rate, namespace, ros_args, keeper, (viewer_host, viewer_port) if viewer else None)
+
+
+@commands.command(cls=RosCommand)
+@options.scene
+@click.option("--namespace", default="/twin", show_default=True, help="Of the twin to show.")
+@click.option("--out", type=PATH, metavar="FILE", help="Only write the layout, to edit it or for `rviz2 -d`.")
+@click.option("--overwrite", is_flag=True, help="Replace FILE.")
+def rviz(scene: Path, namespace: str, out: Path | None, overwrite: bool, ros_args: list[str]) -> None:
+    """Open RViz, laid out for the scene's objects, robots and cameras."""
+    from realissim.ros.rviz import open_rviz, write_layout
+
+    if out is None:
+        open_rviz(scene, namespace, ros_args)
+    else:
+        write_layout(scene, namespace, out, overwrite)
 
 
 @commands.command(cls=RosCommand)
@@ -95,7 +112,8 @@ def doctor(
 def demo(out: Path | None, overwrite: bool) -> None:
     """Play the sample through the live nodes, and score it.
 
-    Its ROS traffic stays on this machine, in a domain of its own.
+    Its ROS traffic stays on this machine, in a domain of its own. In a terminal it then goes on playing for the
+    browser viewer, until Ctrl-C.
     """
     from realissim.cli.demo import demo
 
