@@ -1,29 +1,43 @@
 # Each target sets up what it needs in $(VENV): on a sourced ROS 2 if there is one, with the ROS wheels otherwise.
 VENV ?= .venv
 PYTHON ?= python3
-SETUP = PYTHON="$(PYTHON)" bash scripts/setup_venv.sh "$(VENV)"
+WORKERS ?= 2
+SETUP = PYTHON="$(PYTHON)" bash scripts/setup_venv.sh
 BIN = "$(VENV)"/bin
+JAZZY = "$(VENV)-jazzy"
+# A sourced ROS brings pytest plugins that were written for an older pytest, so only xdist is loaded.
+PYTEST = -m pytest -p xdist -n $(WORKERS) --dist loadfile
+TESTING = PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1
+# Beforehand, or each worker would compile them.
+KERNELS = -c 'from realissim.twin.warmup import prepare_kernels; prepare_kernels(print)'
 
-.PHONY: help install dev demo test lint
+.PHONY: help install dev demo test test-jazzy lint
 
 help:
-	@echo "make demo     play the sample through the live nodes, score it and save a film"
-	@echo "make test     run the tests"
-	@echo "make lint     check style, types and layers"
-	@echo "make install  only set up $(VENV); 'make dev' adds the rig and the tools"
+	@echo "make demo        play the sample through the live nodes, show it in a browser, score it and save a film"
+	@echo "make test        run the tests"
+	@echo "make test-jazzy  run the node tests on the wheels of ROS 2 Jazzy, with numpy 1.26"
+	@echo "make lint        check style, types and layers"
+	@echo "make install     only set up $(VENV); 'make dev' adds the rig, TF and the tools"
 
 install:
-	@$(SETUP)
+	@$(SETUP) "$(VENV)" viewer
 
 dev:
-	@$(SETUP) dev rig
+	@$(SETUP) "$(VENV)" dev rig viewer ros-build
+	@bash scripts/build_tf2_msgs.sh "$(VENV)"
 
 demo: install
 	$(BIN)/realissim demo
 
-# A sourced ROS brings pytest plugins that were written for an older pytest.
 test: dev
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest $(PYTEST_ARGS)
+	@$(BIN)/python $(KERNELS)
+	$(TESTING) $(BIN)/python $(PYTEST) $(PYTEST_ARGS)
+
+test-jazzy:
+	@$(SETUP) $(JAZZY) ros-jazzy test
+	@$(JAZZY)/bin/python $(KERNELS)
+	$(TESTING) $(JAZZY)/bin/python $(PYTEST) test/ros $(PYTEST_ARGS)
 
 lint: dev
 	$(BIN)/python -m ruff check .

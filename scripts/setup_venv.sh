@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: scripts/setup_venv.sh VENV [EXTRA...]
-# Installs this checkout into VENV, on top of a sourced ROS 2 if there is one and with the `ros` extra otherwise.
-# It does nothing when that is already done.
+# Installs this checkout into VENV, on top of a sourced ROS 2 if there is one and with the ROS wheels otherwise:
+# Kilted's, or Jazzy's if EXTRA names ros-jazzy. It does nothing when that is already done, and uses uv if it is there.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -30,6 +30,10 @@ if [[ -n ${ROS_DISTRO:-} ]]; then
     if "$python" -c 'import numpy, sys; sys.exit(not numpy.__version__.startswith("1."))' 2>/dev/null; then
         pins+=("numpy<2")
     fi
+    extras=("${extras[@]/#ros-*/}") # no wheels beside it
+    read -ra extras <<<"${extras[*]}"
+elif [[ " ${extras[*]} " == *" ros-jazzy "* ]]; then
+    ros="the Jazzy wheels"
 else
     ros="the ROS wheels"
     extras+=(ros)
@@ -54,7 +58,9 @@ echo "$ros" >"$venv/.ros"
 echo "Installing realissim into $venv, with $ros. The first time takes a few minutes." >&2
 target=.
 ((${#extras[@]})) && target=".[$(IFS=,; echo "${extras[*]}")]"
-"$venv/bin/python" -m pip install --quiet --editable "$target" "${pins[@]}" ||
-    fail "pip failed, as it says above. Where the ROS wheels do not exist (they are for x86-64 Linux), source a" \
-        "ROS 2 installation first."
+install=("$venv/bin/python" -m pip install)
+command -v uv >/dev/null && install=(uv pip install --python "$venv/bin/python")
+"${install[@]}" --quiet --editable "$target" "${pins[@]}" ||
+    fail "Installing failed, as it says above. Where the ROS wheels do not exist (they are for x86-64 Linux), source" \
+        "a ROS 2 installation first."
 touch "$stamp"
