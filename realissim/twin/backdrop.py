@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import warp as wp
 
@@ -13,6 +15,7 @@ from realissim.splatting.buffers import Buffer
 from realissim.splatting.renderer import View
 from realissim.splatting.warp_renderer import WarpRenderer
 from realissim.twin import virtual_kernels as kernels
+from realissim.twin.table_top import baked, layers
 
 PLAIN_TABLE = (0.66, 0.63, 0.58)  # RGB
 
@@ -27,27 +30,51 @@ def table_color(scene: Scene) -> np.ndarray:
 
 
 class Backdrops:
-    """Keeps each camera's backdrop until that camera moves."""
+    """Keeps each camera's backdrop until that camera moves.
+
+    One that moves pays for little more than what stands on the table: the top is a texture, and what lies beyond it is
+    drawn only around the pixels that it leaves clear.
+    """
 
     def __init__(self, scene: Scene, device: str) -> None:
-        self._device = device
-        self._renderer = WarpRenderer([scene.surroundings], device)
+        self._device, self._plane = device, scene.ground
         self._kept: dict[str, tuple[tuple[Intrinsics, bytes] | None, Buffer]] = {}
+        above, top, below = layers(scene.surroundings, scene.ground) if scene.surroundings else (None, None, None)
+        self._above, self._below = WarpRenderer([above], device), WarpRenderer([below], device)
         corners = np.zeros((0, 2)) if scene.table is None else scene.table.outline
         inwards = (np.roll(corners, -1, 0) - corners) @ np.array([[0, 1], [-1, 0]])
         self._sides = Buffer.holding(np.c_[inwards, -(inwards * corners).sum(1)], wp.vec3, device)
         self._ground = ground = kernels.Ground()
         ground.plane, ground.color = wp.vec4(*scene.ground), wp.vec3(*table_color(scene))
         ground.height, ground.sides = 0.0 if scene.table is None else scene.table.height, len(corners)
+        self._texture, self._window = Buffer(wp.vec4, device), Buffer(wp.int32, device, 4)
+        if top:
+            texture = baked(top, scene.ground, device)
+            X_TW = poses.invert(texture.X_WT)
+            ground.X_TW, ground.texel, ground.texels = wp.transform(X_TW[:3], X_TW[3:]), texture.texel, texture.side
+            self._texture.write(texture.levels)
 
     def of(self, camera: str, intrinsics: Intrinsics, X_WC: np.ndarray) -> Buffer:
         """A `Backdrop` for each pixel."""
         seen_from, buffer = self._kept.get(camera) or (None, Buffer(kernels.Backdrop, self._device))
         if seen_from != (outlook := (intrinsics, X_WC.tobytes())):
-            renderer = self._renderer
-            renderer.render([View(intrinsics, X_WC, (0,), poses.IDENTITY[None], light=LIGHT)])
-            buffer.reserve(intrinsics.width * intrinsics.height)
-            arguments = [renderer.viewports.array, renderer.pixels.array, self._ground, self._sides.array, buffer.array]
-            wp.launch(kernels.paint_backdrop, (intrinsics.height, intrinsics.width), arguments, device=self._device)
+            self._paint(buffer, intrinsics, X_WC)
             self._kept[camera] = outlook, buffer
         return buffer
+
+    def _paint(self, buffer: Buffer, lens: Intrinsics, X_WC: np.ndarray) -> None:
+        def paint(kernel: Any, renderer: WarpRenderer, window: Intrinsics, *arguments: Any) -> None:
+            renderer.render([View(window, X_WC, (0,), poses.IDENTITY[None], light=LIGHT)])
+            inputs = [renderer.viewports.array, renderer.pixels.array, self._ground, *arguments]
+            wp.launch(kernel, (window.height, window.width), inputs, device=self._device)
+
+        is_above = X_WC[:3] @ self._plane[:3] + self._plane[3] > 0
+        near, far = (self._above, self._below) if is_above else (self._below, self._above)
+        buffer.reserve(lens.width * lens.height)
+        self._window.write(np.array([lens.width, lens.height, -1, -1]))
+        table = self._sides.array, self._texture.array
+        paint(kernels.paint_near_side, near, lens, *table, buffer.array, self._window.array)
+        left, top, right, bottom = self._window.read(4).tolist()
+        if right >= 0:
+            clear = lens.cropped(left, top, right + 1 - left, bottom + 1 - top)
+            paint(kernels.paint_far_side, far, clear, top * lens.width + left, lens.width, buffer.array)

@@ -137,11 +137,29 @@ def test_surroundings_hide_what_is_behind_them_but_a_rough_table_hides_no_cloth(
     assert (image.depth[hole], *image.rgb[hole]) == pytest.approx((0.4, 51, 77, 204), rel=0.02)
 
 
+@pytest.mark.parametrize("eye", [(0.02, -0.01, 0.25), (0.1, -0.35, 0.15)])
+def test_a_flat_scanned_table_keeps_its_pattern_in_place_and_hides_the_floor(eye):
+    top, floor = grid(0.1, 0.004) + np.array([0.02, 0, 0]), grid(1.5, 0.1, z=-0.3)
+    spot = np.linalg.norm(top - (0.06, -0.032, 0), axis=1, keepdims=True) < 0.015
+    colors = np.vstack([np.where(spot, (1, 0, 0), (0, 0, 1)), np.tile((0, 1, 0), (len(floor), 1))])
+    scanned = flakes(np.vstack([top, floor]), 0.0027, colors)
+    scanned.scales[len(top) :] *= 25
+    image = picture(
+        Scene(surroundings=scanned), VirtualCamera("c", LENS.resized(322, 242), poses.look_at(eye, top[1300]))
+    )
+    points, brightest = points_of(image), image.rgb.argmax(2)
+    assert points[brightest == 0].mean(0) == pytest.approx((0.06, -0.032, 0), abs=0.001)
+    assert np.abs(points[core(brightest != 1), 2]).max() < 1e-5
+    assert image.rgb[np.abs(points - (0.02, 0, 0)).max(2) < 0.09, 1].max() == 0
+    assert points[brightest == 2, 0].max() == pytest.approx(0.124, abs=0.003)
+    assert np.median(points[brightest == 1, 2]) == pytest.approx(-0.3, abs=0.02)
+
+
 def test_a_kept_backdrop_is_not_drawn_again_until_its_camera_changes(monkeypatch):
     means = grid(0.2, 0.02)
     scene = Scene(objects=(box(),), surroundings=flakes(means, 0.014, np.abs(means) * 4))
     cameras, moved = VirtualCameras(scene), replace(TOP, pose=poses.make((0.1, 0, 0.3), DOWN))
-    renderer, drawn = cameras._backdrops._renderer, []
+    renderer, drawn = cameras._backdrops._above, []
     monkeypatch.setattr(renderer, "render", lambda views, render=renderer.render: drawn.append(render(views)))
     for step, camera in enumerate([TOP, TOP, moved, moved, replace(moved, intrinsics=LENS.resized(200, 150))]):
         image = cameras.render(posed(scene, {"box": at(0.02 * step)}), [camera])["top"]
