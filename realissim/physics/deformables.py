@@ -114,7 +114,7 @@ class Deformables:
                 if item.kind == "rope":
                     placed[:, own, 3:] = _along_rope(item.particles.positions, placed[:, own])
             particles["position"][moved], particles["rotation"][moved] = placed[..., :3], placed[..., 3:]
-            for name in ("push", "drag", "force", "torque"):
+            for name in ("push", "drag", "held", "force", "torque"):
                 particles[name][moved] = 0
             self._cell_rotations.download()
             self._remembered_count.download()
@@ -138,7 +138,21 @@ class Deformables:
         self._springs.upload()
         self._correct.launch()
         self._particles.download()
+        for item, own in zip(self._scene.deformables, self._scene.particle_slices, strict=True):
+            if item.kind == "soft":
+                # It would spring back within a tick, and so turn the displacement into velocity.
+                particles = self._particles.host[:, own]
+                particles["held"] = _beyond_rigid(before[:, own] - particles["held"], particles["position"])
+        self._particles.upload()
         return self._particles.host["position"] - before
+
+
+def _beyond_rigid(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """What is left of the move of points [W, N, 3] once the nearest rigid one is taken out."""
+    before, after = (points - points.mean(1, keepdims=True, dtype=float) for points in (before, after))
+    left, _, right = np.linalg.svd(before.swapaxes(1, 2) @ after)
+    left[..., 2] *= np.linalg.det(left @ right)[:, None]
+    return after - before @ left @ right
 
 
 def _as_in_scene(item: SceneObject) -> np.ndarray:

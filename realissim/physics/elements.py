@@ -9,10 +9,13 @@ import numpy as np
 from realissim.physics.mirror import records
 from realissim.physics.particle_layout_kernels import Cell, Hinge, Panel, Segment
 from realissim.scene.deformables_lattice import tightest_axes
-from realissim.scene.description import SceneObject
+from realissim.scene.description import GRAVITY, SceneObject
 
 MAX_RATE = 20_000.0  # rad/s; a stiffness that would vibrate faster is lowered, which bounds the cost of a step
 SLIVER = 2.0  # an element that is this much stiffer for its mass than most is lowered to that
+UNEVENNESS = 0.3  # of the spacing. A perfectly flat cloth would slide ahead of a push like a plate
+# Past its buckling load a triangle shortens, for the folds that are finer than it, with this stiffness over that load.
+CRUSH = 60.0
 WARPING = 1 / 6  # of Young's modulus times the side: with this, a cell bends as a beam does
 
 
@@ -86,7 +89,13 @@ def _panels(item: SceneObject, members: np.ndarray, areas: np.ndarray, masses: n
     shear_kept, shear_rate = _tempered(members, bound * material.shear_stiffness, masses)
     panels = records(Panel, len(members))
     panels["particles"], panels["warp"], panels["weft"] = members, weights[:, 0], weights[:, 1]
+    heights = np.random.default_rng(0).normal(0, UNEVENNESS * np.sqrt(areas.mean()), len(rest))
+    panels["unevenness"] = (gradients @ heights[members][..., None])[..., 0]
     panels["stretch"] = material.stretch_stiffness * areas * stretch_kept
+    weight = GRAVITY * item.mass / areas.sum()
+    # The push under which a sheet of this weight and stiffness folds up.
+    panels["buckling"] = np.cbrt(material.bend_stiffness * weight**2) * areas
+    panels["crush"] = np.minimum(CRUSH * panels["buckling"], panels["stretch"])
     panels["shear"] = material.shear_stiffness * areas * shear_kept
     hinges, bend_rate = _hinges(item, members, masses)
     return Elements(

@@ -33,6 +33,9 @@ wp.set_module_options({"enable_backward": False})
 
 # A cloth gives way around a tool and catches on it, so a rod drags it even over a table that is rougher than the rod.
 CLOTH_GRIP = wp.constant(1.0)
+# A cloth's thickness, the table's height and a tool's place are each a millimetre or two out, and a tool that comes this
+# close to the underside from above is there to press on it.
+CLOTH_LOFT = wp.constant(0.0055)  # m
 PROBES = wp.constant(3)  # steps downhill to a facet's deepest point
 PROBE_STEP = wp.constant(0.0015)  # m beyond the shape's surface that each aims at
 PROBE_SLACK = wp.constant(3.0e-4)  # m over which a known distance is continued as a plane
@@ -195,7 +198,8 @@ def locate(solids: ModelArrays, model: ParticleModel, state: ParticleWorlds, wor
             on_table = table_inset(solids, position) > wp.max(model.ground_level - wp.dot(model.up, position), 0.0)
             particles[index].on_table = wp.where(on_table, 1, 0)
             particles[index].floor = model.ground_level + item.radius - wp.where(on_table, 0.0, solids.table_height)
-        state.bounds[world, number] = Box(lower - wp.vec3(item.radius), upper + wp.vec3(item.radius))
+        margin = wp.vec3(wp.max(item.radius, CLOTH_LOFT))
+        state.bounds[world, number] = Box(lower - margin, upper + margin)
 
 
 @wp.func
@@ -227,7 +231,10 @@ def touch_shapes(
             if worlds.active[world, target] == 0 or not is_near(shape, mover, state.bounds[world, number], reach):
                 continue
             item = model.deformables[number]
-            within = reach + item.radius
+            loft = float(0.0)
+            if item.kind == CLOTH and target >= solids.body_count and target < solids.first_fixture:
+                loft = wp.max(CLOTH_LOFT - 2.0 * item.radius, 0.0)
+            within = reach + item.radius + loft
             pinch = item.pinch * wp.max(model.heaviness[world, number], model.firmness[world, number])
             for index in range(item.facets[0], item.facets[1]):
                 facet = model.facets[index]
@@ -244,10 +251,10 @@ def touch_shapes(
                 slot = (PROBES + 1) * (index + 1237 * target)
                 touch = deepest_point(state.answers[world], slot, shape, corners, facet.corners, last, within)
                 if touch.gap < within:
-                    touch.gap -= item.radius
                     touch.particles = wp.vec4i(own[0], own[1], own[2], own[0])
                     touch.shape = target
                     touch.normal = axes * touch.shape_normal
+                    touch.gap -= item.radius + loft * wp.max(-wp.dot(touch.normal, model.up), 0.0)
                     touch.arm = axes * touch.arm
                     touch.mobility = mover.inverse_mass + wp.trace(mover.inverse_inertia) * wp.length_sq(touch.arm)
                     touch.friction = friction_against(solids, world, target, item, model.friction[world, number])

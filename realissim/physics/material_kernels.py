@@ -19,6 +19,7 @@ from realissim.physics.particle_layout_kernels import (
 wp.set_module_options({"enable_backward": False})
 
 BEND_RELAXATION = wp.constant(0.02)  # s: the viscosity of bending and twisting over their stiffness
+HOLDING_TIME = wp.constant(0.4)  # s
 BEND_DAMPING_SHARE = wp.constant(0.25)  # of the step's stability that this viscosity may use
 
 
@@ -69,13 +70,18 @@ def panel_forces(particles: wp.array[Particle], panel: Panel) -> None:
     second = particles[panel.particles[2]].probe - origin
     warp = first * panel.warp[0] + second * panel.warp[1]
     weft = first * panel.weft[0] + second * panel.weft[1]
-    per_warp = 1.0 / wp.max(wp.length(warp), 0.5)
-    per_weft = 1.0 / wp.max(wp.length(weft), 0.5)
+    lengths = wp.vec2(wp.length(warp), wp.length(weft))
+    per_warp = 1.0 / wp.max(lengths[0], 0.5)
+    per_weft = 1.0 / wp.max(lengths[1], 0.5)
+    strains = lengths - wp.vec2(1.0)
+    tensions = wp.max(strains * panel.stretch, strains * panel.crush - wp.vec2(panel.buckling))
     cosine = wp.dot(warp, weft) * per_warp * per_weft
     slant = panel.shear * cosine * per_warp * per_weft
     straightening = panel.shear * cosine * cosine
-    on_warp = warp * (panel.stretch * (1.0 - per_warp) - straightening * per_warp * per_warp) + weft * slant
-    on_weft = weft * (panel.stretch * (1.0 - per_weft) - straightening * per_weft * per_weft) + warp * slant
+    normal = wp.cross(warp, weft) * (per_warp * per_weft)
+    lift = wp.cw_mul(wp.min(tensions, wp.vec2()), panel.unevenness)
+    on_warp = warp * ((tensions[0] - straightening * per_warp) * per_warp) + weft * slant + normal * lift[0]
+    on_weft = weft * ((tensions[1] - straightening * per_weft) * per_weft) + warp * slant + normal * lift[1]
     on_first = on_warp * panel.warp[0] + on_weft * panel.weft[0]
     on_second = on_warp * panel.warp[1] + on_weft * panel.weft[1]
     add_force(particles, panel.particles[0], on_first + on_second)
@@ -153,7 +159,7 @@ def elastic_forces(
 
 @wp.func
 def calm(item: Deformable, particles: wp.array[Particle], duration: float) -> None:
-    """Draws the velocities towards the rigid motion that has the same momentum."""
+    """Draws the velocities towards the rigid motion that has the same momentum, and lets what is held fade."""
     mass = float(0.0)
     center = wp.vec3()
     velocity = wp.vec3()
@@ -173,10 +179,13 @@ def calm(item: Deformable, particles: wp.array[Particle], duration: float) -> No
         spread += wp.outer(share, arm)
     size = wp.trace(spread) + 1.0e-12
     spin = wp.inverse(wp.identity(3, float) * 1.001 - spread / size) * momentum / size
+    turn = turned(wp.quat_identity(), spin * duration)
+    kept = wp.exp(-duration / HOLDING_TIME)
     lost = 1.0 - wp.exp(-item.calming * duration)
     for index in range(item.particles[0], item.particles[1]):
         rigid = velocity + wp.cross(spin, particles[index].position - center)
         particles[index].velocity = wp.lerp(particles[index].velocity, rigid, lost)
+        particles[index].held = wp.quat_rotate(turn, particles[index].held) * kept
 
 
 @wp.func

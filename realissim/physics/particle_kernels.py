@@ -108,7 +108,7 @@ def run_round(
         touches[index].drag = touches[index].drag * h
     for index in range(particles.shape[0]):
         own = particles[index]
-        particles[index].probe = own.position + own.velocity * (LEAD * h)
+        particles[index].probe = own.position - own.held + own.velocity * (LEAD * h)
         particles[index].push = own.push * h
         particles[index].drag = own.drag * h
     for _ in range(steps):

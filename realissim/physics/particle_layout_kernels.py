@@ -51,8 +51,11 @@ class Panel:
     particles: wp.vec3i
     warp: wp.vec2  # 1/m: the weights of its two sides that add up to a unit of thread
     weft: wp.vec2
+    unevenness: wp.vec2  # slopes along the threads, too fine to see, from which wrinkles start
     stretch: float  # J
     shear: float
+    crush: float  # J: the stiffness of a thread under more compression than...
+    buckling: float  # ...this, in J
 
 
 @wp.struct
@@ -100,6 +103,7 @@ class Particle:
 
     position: wp.vec3
     velocity: wp.vec3
+    held: wp.vec3  # m of a soft body's deformation that the cameras gave it, and that it does not yet resist
     probe: wp.vec3  # m: a little ahead of the position; forces taken there damp the fastest vibrations
     force: wp.vec3
     inverse_mass: float

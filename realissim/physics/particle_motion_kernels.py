@@ -138,6 +138,6 @@ def land_and_move(model: ParticleModel, particles: wp.array[Particle], world: in
                     resist_rolling(particles, index, tangent, wp.vec3(), friction * push * item.radius)
             position = own.position + velocity * h + up * wp.clamp(-gap, 0.0, EASING_SPEED * h)
             particles[index].position = position
-            particles[index].probe = position + velocity * (LEAD * h)
+            particles[index].probe = position - own.held + velocity * (LEAD * h)
             if item.kind == ROPE:
                 particles[index].rotation = nudged(own.rotation, particles[index].spin * h)

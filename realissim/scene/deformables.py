@@ -118,11 +118,11 @@ def _material(kind: str, structure: _Structure, weight: float, given: dict[str, 
     """The defaults are in proportion to the weight, so that a wrong mass does not change how a thing drapes."""
     size = float(structure.sizes.sum())
     if kind == "rope":
-        bend = given.get("bend_stiffness", weight / size * (0.02 + 3 * structure.radius) ** 3)
+        bend = given.get("bend_stiffness", weight / size * (0.025 + 3 * structure.radius) ** 3)
         usual = Material(stretch_stiffness=120 * weight, bend_stiffness=bend, twist_stiffness=0.7 * bend)
     elif kind == "cloth":
         stretch = given.get("stretch_stiffness", 150 * weight / size**0.5)
-        usual = Material(stretch, weight / size * 0.02**3, shear_stiffness=0.2 * stretch)
+        usual = Material(stretch, weight / size * 0.015**3, shear_stiffness=0.05 * stretch)
     else:
         usual = Material(youngs_modulus=80 * weight / size ** (2 / 3), poisson_ratio=0.35)
     return replace(usual, **given)

@@ -31,14 +31,16 @@ def even_sheet(sheet: Surface, spacing: float) -> Surface:
     inner = np.einsum("nc,nck->nk", samples.weights, points[fine.faces[samples.faces]])
 
     edges, _, counts = _edges(fine.faces)
-    border = points[np.unique(edges[counts == 1])]
-    seeds = np.zeros((0, 6))
-    if len(border):
-        border = border[_farthest(border, seeds, spacing / 12)]
-        seeds = _spread(border, _corners(border, spacing), 0.68 * spacing)
-    seeds = _spread(inner, seeds, 0.76 * spacing)
+    on_border = np.unique(edges[counts == 1])
+    rim = np.zeros((0, 6))
+    if len(on_border):
+        border = points[on_border[_farthest(points[on_border], rim, spacing / 12)]]
+        rim = _spread(border, _corners(border, spacing), 0.68 * spacing)
+    seeds = _spread(inner, rim, 0.76 * spacing)
 
-    faces = cKDTree(seeds).query(points)[1][fine.faces]
+    cells = cKDTree(seeds).query(points)[1]
+    cells[on_border] = cKDTree(rim).query(points[on_border])[1]  # or the border would be notched
+    faces = cells[fine.faces]
     sides = np.roll(faces, -1, 1) - faces
     faces, winding = faces[sides.all(1)], np.sign(sides[sides.all(1)]).sum(1)
     # Where the cells are ragged, a triangle also appears wound the other way, and the two cancel.

@@ -112,7 +112,11 @@ def _deformable(name: str, entry: schema.ObjectEntry, folder: Path, options: dic
     if entry.polyline and thickness:
         form = Form(np.array(entry.polyline), np.zeros((0, 3), np.int32), thickness)
         return deformable_object(name, form=form, **options)
-    path = resolve_uri(entry.mesh or entry.body or "", folder)
+    path = resolve_uri(entry.mesh or entry.splat or entry.body or "", folder)
+    if entry.splat:
+        from realissim.scene.splat_objects import object_from_splat_file
+
+        return object_from_splat_file(name, path, scale=entry.scale, thickness=thickness, **options)
     if entry.mesh:
         return deformable_from_mesh_file(name, path, scale=entry.scale, thickness=thickness, **options)
     if path.suffix != ".npz":
@@ -168,7 +172,7 @@ def _robot(document: Document, name: str, entry: schema.RobotEntry, description:
 
 def _camera(document: Document, name: str, entry: schema.CameraEntry, scene: Scene) -> Camera:
     with document.at("cameras", name, "parent_link"):
-        parent_link = _full_link_name(entry.parent_link, scene)
+        parent_link = full_link_name(entry.parent_link, scene)
     pose = entry.pose.array if entry.pose else None
     if pose is not None and parent_link is None:
         with document.at("cameras", name, "pose"):
@@ -178,11 +182,11 @@ def _camera(document: Document, name: str, entry: schema.CameraEntry, scene: Sce
 
 def _virtual_camera(document: Document, name: str, entry: schema.VirtualCameraEntry, scene: Scene) -> VirtualCamera:
     with document.at("virtual_cameras", name, "parent_link"):
-        parent_link = _full_link_name(entry.parent_link, scene)
+        parent_link = full_link_name(entry.parent_link, scene)
     return VirtualCamera(name, Intrinsics.from_fov(entry.fov, *entry.size), entry.pose.array, parent_link, entry.rate)
 
 
-def _full_link_name(written: str | None, scene: Scene) -> str | None:
+def full_link_name(written: str | None, scene: Scene) -> str | None:
     if written is None or written in scene.link_index:
         return written
     matches = [full for full, index in scene.link_index.items() if scene.links[index].name == written]

@@ -54,7 +54,6 @@ _KEY_KINDS = MATERIAL_KINDS | {
     "radius": ("rope",),
     "thickness": ("cloth",),
     "mesh": ("rigid", "static", "cloth", "soft"),
-    "splat": ("rigid", "static"),
 }
 
 
