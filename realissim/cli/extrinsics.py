@@ -21,11 +21,11 @@ from realissim.scanning.charuco_fit import CameraFit, Fit, fit
 from realissim.scanning.charuco_views import Collector
 from realissim.scene import placement, schema
 from realissim.scene.description import Scene
-from realissim.scene.document import Document
+from realissim.scene.document import Document, Key
 from realissim.scene.editing import write_edited
 from realissim.scene.fields import QUATERNION_TOLERANCE
 from realissim.scene.limits import MAX_COORDINATE
-from realissim.scene.loader import _full_link_name, build_scene
+from realissim.scene.loader import build_scene, full_link_name
 from realissim.scene.names import suggestion
 
 _RATE = 30.0  # Hz
@@ -53,7 +53,7 @@ def find_extrinsics(request: Request, recording: Path | None, seconds: float | N
     entries = _entries(document)
     scene = _scene(document, entries, request, recording, ros_args)
     try:
-        board_link = _full_link_name(request.board_link, scene)
+        board_link = full_link_name(request.board_link, scene)
     except UserError as error:
         raise UserError(f"--board-link: {error}") from None
     moves = board_link is not None or any(camera.parent_link for camera in scene.cameras)
@@ -72,8 +72,8 @@ def find_extrinsics(request: Request, recording: Path | None, seconds: float | N
         click.echo(f"The board is at `{_numbers(result.X_HB, ' ')}` in {board_link or scene.world_frame}.")
         click.echo(f"By the robot's motion a square is {1000 * result.square:.2f} mm.")
     _check_placement(scene, result)
-    found = {("cameras", name, "pose"): _pose_entry(camera.pose) for name, camera in result.cameras.items()}
-    backup = write_edited(request.scene_path, target, dict(found.items()))
+    found: dict[Key, object] = {("cameras", name, "pose"): _as_written(c.pose) for name, c in result.cameras.items()}
+    backup = write_edited(request.scene_path, target, found)
     click.echo(f"The poses are in {target}" + (f", and the file as it was is {backup}." if backup else "."))
 
 
@@ -188,7 +188,7 @@ def _check_placement(scene: Scene, result: Fit) -> None:
             ) from None
 
 
-def _pose_entry(pose: np.ndarray) -> dict[str, list[float]]:
+def _as_written(pose: np.ndarray) -> dict[str, list[float]]:
     return {"position": pose[:3].tolist(), "orientation": pose[3:].tolist()}
 
 

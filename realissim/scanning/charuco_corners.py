@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import cv2
 import numpy as np
@@ -43,7 +44,9 @@ def find_markers(board: Board, grey: np.ndarray) -> Markers:
     """Those whose ids are on the board."""
     detector, best = cv2.aruco.ArucoDetector(board.codes), Markers(np.zeros(0, int), np.zeros((0, 4, 2)))
     for zoom in (1, 2) if grey.shape[1] <= _SMALL_PICTURE else (1,):
-        corners, ids, _ = detector.detectMarkers(cv2.resize(grey, None, fx=zoom, fy=zoom))
+        corners, ids, _ = detector.detectMarkers(
+            cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+        )
         if ids is not None and (on_board := ids.ravel() < len(board.marker_corners)).sum() > len(best):
             best = Markers(ids.ravel()[on_board], (np.reshape(corners, (-1, 4, 2))[on_board] + 0.5) / zoom - 0.5)
         if len(best) >= FEWEST_MARKERS:
@@ -56,8 +59,13 @@ def place_pattern(board: Board, markers: Markers) -> np.ndarray | None:
     if len(markers) < FEWEST_MARKERS or markers.ids.max() >= len(board.marker_corners):
         return None
     places, pixels = board.marker_corners[markers.ids].reshape(-1, 2), markers.corners.reshape(-1, 2)
-    _, inliers = cv2.findHomography(pixels, places, cv2.RANSAC, _MARKER_TOLERANCE, maxIters=100)
-    if inliers is None or (agree := np.repeat(inliers.reshape(-1, 4).all(1), 4)).mean() < _AGREEING:
+    to_pattern, inliers = cv2.findHomography(pixels, places, cv2.RANSAC, _MARKER_TOLERANCE, maxIters=100)
+    if to_pattern is None or (agree := np.repeat(inliers.reshape(-1, 4).all(1), 4)).mean() < _AGREEING:
+        return None
+    # A legacy pattern is the other one moved by a square, but for a marker in every second row.
+    found, size = _mapped(to_pattern, markers.corners).mean(1), np.array([board.columns, board.rows])
+    is_elsewhere = np.abs(found - board.marker_corners[markers.ids].mean(1)).max(1) > 0.7
+    if (is_elsewhere & (np.abs(found - size / 2) < size / 2 + 1).all(1)).any():
         return None
     return cv2.findHomography(places[agree], pixels[agree])[0]
 
@@ -82,10 +90,14 @@ def likely_board(board: Board, grey: np.ndarray) -> Board | None:
     """Another layout or dictionary that the picture does show."""
     best, most = None, 0
     for candidate, markers in _candidates(board, grey):
+        if best is not None and candidate.dictionary != best.dictionary:
+            break
         homography = place_pattern(candidate, markers)
         if homography is not None and (pixels := find_corners(candidate, grey, homography)) is not None:
-            count = np.isfinite(pixels[:, 0]).sum()
-            best, most = (candidate, count) if count > most else (best, most)
+            seen = candidate.corners[np.isfinite(pixels[:, 0])]
+            if len(seen) > most:
+                rows = max(int(seen[:, 1].max()) + 1, 4)
+                best, most = replace(candidate, rows=rows + rows % 2 * candidate.legacy), len(seen)
     return best
 
 
@@ -97,11 +109,20 @@ def _candidates(board: Board, grey: np.ndarray) -> Iterator[tuple[Board, Markers
         markers = find_markers(replace(board, dictionary=dictionary, columns=2, rows=size), grey)
         if len(markers) < FEWEST_MARKERS:
             continue
-        for columns in range(3, _MOST_COLUMNS + 1):
+        sides = board.marker, round(_marker_share(markers), 2) * board.square
+        for marker, columns in product(sides, range(3, _MOST_COLUMNS + 1)):
             rows = max(-(-2 * (int(markers.ids.max()) + 1) // columns), 3)
             for legacy, height in ((False, rows), (True, rows + rows % 2)):
                 if columns * height // 2 <= size:
-                    yield replace(board, dictionary=dictionary, columns=columns, rows=height, legacy=legacy), markers
+                    yield Board(columns, height, board.square, marker, dictionary, legacy), markers
+
+
+def _marker_share(markers: Markers) -> float:
+    """A marker's side in squares: its nearest neighbour is one square along each of its axes."""
+    centres = markers.corners.mean(1)
+    sides = (markers.corners[:, [1, 3]] - markers.corners[:, :1]).swapaxes(1, 2)
+    offsets = np.abs(np.linalg.pinv(sides) @ (centres - centres[:, None]).swapaxes(1, 2)).max(1)
+    return float(np.clip(1 / np.median(np.sort(offsets, axis=1)[:, 1] + 1e-9), 0.4, 0.9))
 
 
 def _centres_of_symmetry(board: Board, layers: np.ndarray, homography: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -64,12 +64,14 @@ def dust_of(gaussians: Gaussians) -> tuple[Dust, float]:
     areas = 2 * np.pi * widths[:, 1] * widths[:, 2] * gaussians.opacities * near
     # What is as large as the object, and far larger than the rest, is the fog that training leaves for a background.
     areas[widths[:, 2] > max(size / 4, 4 * np.median(widths[:, 2]))] = 0
-    dust = _without_floaters(_scattered(gaussians, areas), size / _COARSE)
+    # In smaller voxels, the dust of a thick Gaussian would pass for haze.
+    least = float(np.median(widths[:, 0]))
+    dust = _without_floaters(_scattered(gaussians, areas), max(size / _COARSE, least))
     extent = np.ptp(dust.points, axis=0)
     step = float(extent.max()) / _COARSE
     crossed = len(np.unique(Grid.around(dust.points, step, 0).voxels(dust.points)))
     step *= min(np.sqrt(crossed / WALL_VOXELS), 1)
-    step = max(step, extent.max() / _FINEST, np.cbrt(np.prod(extent) / _MOST_VOXELS))
+    step = max(step, least, extent.max() / _FINEST, np.cbrt(np.prod(extent) / _MOST_VOXELS))
     return _without_floaters(dust, step), float(step)
 
 

@@ -13,7 +13,6 @@ from realissim.geometry import poses
 from realissim.scene import cache
 from realissim.scene.description import DEFAULT_FRICTION, SceneObject
 from realissim.scene.mass import MassShape
-from realissim.scene.mesh import Mesh
 from realissim.scene.objects import check_size
 from realissim.scene.scanned import Scan, object_from_scan
 from realissim.scene.shapes import Form
@@ -50,32 +49,16 @@ def object_from_splat_file(
 
 
 def _build(path: Path, scale: float, kind: str, up: np.ndarray | None) -> cache.Entry:
-    from scipy.spatial import cKDTree
+    from realissim.scene.filling import fill
+    from realissim.scene.forms import cloth_form, rope_form
+    from realissim.scene.solid import Solid
+    from realissim.scene.splat_surface import surface_of
 
-    from realissim.scene.skin import skin
-    from realissim.scene.splat_surface import closed_surface
-    from realissim.scene.winding import Shell
-
-    found = closed_surface(read_splats(path, scale=scale), up, is_sheet=kind == "cloth")
-    surface = found.surface
-    mesh = replace(Mesh.plain(surface.vertices[surface.faces]), colors=found.colors[surface.faces])
-    check_size(path, mesh.size, scale, kind)
-    shell = Shell(mesh, surface, np.empty((0, 3, 3)), 1)
-    # However many the file has, they become one Gaussian for each patch of the surface, as a mesh's do.
-    gaussians = skin(shell)
-    unseen = found.unseen[cKDTree(surface.vertices).query(gaussians.means)[1]]
-    entry: cache.Entry = {"gaussians": replace(gaussians, lit=True, unseen=unseen)}
-    form = Form(surface.vertices, surface.faces)
+    found = surface_of(read_splats(path, scale=scale), up, is_sheet=kind == "cloth")
+    vertices, faces = found.shell.surface.vertices, found.shell.surface.faces
+    check_size(path, found.shell.mesh.size, scale, kind)
+    entry: cache.Entry = {"gaussians": found.gaussians} | ({} if found.up is None else {"up": found.up})
     if kind in ("rope", "cloth"):
-        from realissim.scene import forms
-
-        form = (forms.rope_form if kind == "rope" else forms.cloth_form)(surface.vertices)
-    elif kind != "soft":
-        from realissim.scene.filling import fill
-        from realissim.scene.solid import Solid
-
-        solid = Solid(shell)
-        entry |= {"particles": fill(solid), **vars(solid.mass_shape)}
-    if found.up is not None:
-        entry["up"] = found.up
-    return entry | vars(form)
+        return entry | vars(rope_form(vertices) if kind == "rope" else cloth_form(vertices))
+    solid = Solid(found.shell)
+    return entry | vars(Form(vertices, faces)) | vars(solid.mass_shape) | {"particles": fill(solid)}

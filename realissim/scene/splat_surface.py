@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -11,7 +12,9 @@ from scipy.spatial import ConvexHull, cKDTree
 from realissim.geometry.isosurface import zero_surface
 from realissim.scene.mesh import Mesh
 from realissim.scene.shapes import Gaussians, Surface
+from realissim.scene.skin import skin
 from realissim.scene.splat_dust import Dust, Grid, dust_of
+from realissim.scene.winding import Shell
 
 SEALED = 4  # voxels: holes of up to this radius are closed
 
@@ -20,18 +23,30 @@ _RESTING_SIDES = 6
 _NEIGHBOURS = 24  # grains that place and colour a vertex
 _FARTHEST = 3.0  # voxels from a vertex to its grains; beyond, it spans a hole
 _THINNEST = 0.3  # voxels from the middle of a wall to its surface
+_CALMING = 4  # rounds of smoothing the normals
+_UNFOLDINGS = 12
 _CROSS = ndimage.generate_binary_structure(3, 1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _RoughMesh(Mesh):
+    """Its normals leave out the roughness of a trained splat, which would cut a skin's patches into splinters."""
+
+    vertex_normals: np.ndarray  # [F, 3 corners, 3]
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        return _unit(self.vertex_normals.sum(1))
 
 
 @dataclass(frozen=True, eq=False)
 class SplatSurface:
-    surface: Surface
-    colors: np.ndarray  # [V, 3]
-    unseen: np.ndarray  # [V] bool: it closes a hole
+    shell: Shell
+    gaussians: Gaussians  # however many there were, one for each patch of the surface, as a mesh has
     up: np.ndarray | None  # away from the side that was open, if one was
 
 
-def closed_surface(gaussians: Gaussians, up: np.ndarray | None, *, is_sheet: bool = False) -> SplatSurface:
+def surface_of(gaussians: Gaussians, up: np.ndarray | None, *, is_sheet: bool = False) -> SplatSurface:
     """No camera sees the side that an object stands on, so that side gets a flat lid if it is open.
 
     Without `up` it may be any side. A sheet gets none.
@@ -46,17 +61,26 @@ def closed_surface(gaussians: Gaussians, up: np.ndarray | None, *, is_sheet: boo
         height = float(np.quantile(dust.points @ side, 0.002))
         above = grid.heights(side) - height
         lidded = _enclosed(walls | (above < 0), roomy & (above > SEALED * step))
-        # The lid reaches only as far as the object stands over it.
-        lidded = _opened(lidded & (above > -step), walls)
+        # The opening trims the lid to where the object stands over it.
+        lidded = ndimage.binary_opening(lidded & (above > -step), _CROSS, 2) | walls
         if lidded.sum() > volume:
             inside, floor, volume = lidded, (side, height), lidded.sum()
     field = ndimage.gaussian_filter(np.where(inside, np.float32(-1), np.float32(1)), 0.6)
     vertices, faces = zero_surface(field)
-    vertices, colors, unseen = _fitted(vertices, faces, inside, dust, grid)
+    edges = sparse.coo_matrix((np.ones(faces.size), (faces.ravel(), np.roll(faces, 1, 1).ravel()))).tocsr()
+    around = sparse.diags(1 / np.asarray(edges.sum(1)).ravel()) @ edges  # takes the mean of a vertex's neighbours
+    vertices, colors, unseen = _fitted(vertices, _normals(vertices, faces, around), around, inside, dust, grid)
     if floor is not None:
         side, height = floor
         vertices -= np.minimum(vertices @ side - height, 0)[:, None] * side
-    return SplatSurface(Surface(vertices, faces), colors, unseen, None if floor is None else floor[0])
+    normals = _normals(vertices, faces, around, _CALMING)
+    surface = Surface(_unfolded(vertices, faces, normals, around), faces)
+    vertices = surface.vertices
+    plain = replace(Mesh.plain(vertices[faces]), colors=colors[faces])
+    shell = Shell(_RoughMesh(**vars(plain), vertex_normals=normals[faces]), surface, np.empty((0, 3, 3)), 1)
+    merged = skin(shell, inset=0)  # the surface is in the middle of the outer Gaussians, so already within the outline
+    merged = replace(merged, lit=True, unseen=unseen[cKDTree(vertices).query(merged.means)[1]])
+    return SplatSurface(shell, merged, None if floor is None else floor[0])
 
 
 def _grown(voxels: np.ndarray, count: int, within: np.ndarray | None = None) -> np.ndarray:
@@ -70,10 +94,6 @@ def _enclosed(walls: np.ndarray, roomy: np.ndarray) -> np.ndarray:
     for axis in range(3):
         is_outside[regions.take([0, -1], axis)] = True
     return ~_grown(is_outside[regions] & roomy, 2 * SEALED, ~walls)
-
-
-def _opened(inside: np.ndarray, walls: np.ndarray) -> np.ndarray:
-    return ndimage.binary_opening(inside, _CROSS, 2) | walls
 
 
 def _resting_sides(dust: Dust) -> list[np.ndarray]:
@@ -90,25 +110,47 @@ def _resting_sides(dust: Dust) -> list[np.ndarray]:
     return sides
 
 
+def _normals(vertices: np.ndarray, faces: np.ndarray, around: sparse.spmatrix, smoothings: int = 0) -> np.ndarray:
+    normals = np.zeros_like(vertices)
+    np.add.at(normals, faces, Mesh.plain(vertices[faces]).area_vectors[:, None])
+    for _ in range(smoothings):
+        normals = around @ normals
+    return _unit(normals)
+
+
+def _unfolded(vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray, around: sparse.spmatrix) -> np.ndarray:
+    """Relaxes the corners of triangles that have flipped over."""
+    outwards = normals[faces].sum(1)
+    for _ in range(_UNFOLDINGS):
+        corners = faces[(Mesh.plain(vertices[faces]).area_vectors * outwards).sum(1) <= 0]
+        if not len(corners):
+            break
+        vertices[corners] = (around @ vertices)[corners]
+    return vertices
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-30)
+
+
 def _fitted(
-    vertices: np.ndarray, faces: np.ndarray, inside: np.ndarray, dust: Dust, grid: Grid
+    vertices: np.ndarray, normals: np.ndarray, around: sparse.spmatrix, inside: np.ndarray, dust: Dust, grid: Grid
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Moves vertices [V, 3], in voxels, onto the outermost dust. Returns them in metres, their colours and `unseen`."""
     points = (dust.points - grid.origin) / grid.step
     distances, nearest = cKDTree(points, balanced_tree=False).query(vertices, _NEIGHBOURS)
     unseen = distances[:, 0] > _FARTHEST
     shifts = np.where(unseen[:, None], 0, points[nearest].mean(1) - vertices)
-    edges = sparse.coo_matrix((np.ones(faces.size), (faces.ravel(), np.roll(faces, 1, 1).ravel()))).tocsr()
-    around = sparse.diags(1 / np.asarray(edges.sum(1)).ravel()) @ edges
     # The two sides of a wall as thin as one Gaussian must not meet.
-    normals = np.zeros_like(vertices)
-    np.add.at(normals, faces, Mesh.plain(vertices[faces]).area_vectors[:, None])
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12
     probes = vertices - np.arange(0.125, 2 * _FARTHEST + 1, 0.25)[:, None, None] * normals
     within = ndimage.map_coordinates(inside.astype(np.float32), probes.T, order=1).T > 0.5
     within[:2] = True
     room = np.maximum(0.25 * np.cumprod(within, 0).sum(0) / 2 - _THINNEST, 0)
-    shifts += np.maximum(-(shifts * normals).sum(1) - room, 0)[:, None] * normals
+    along = (shifts * normals).sum(1, keepdims=True)
+    # A short slide sharpens an edge, and a long one would drag a lid over its rim.
+    slides = shifts - along * normals
+    slides *= np.clip(2 - np.linalg.norm(slides, axis=1, keepdims=True), 0, 1)
+    shifts = slides + np.maximum(along, -room[:, None]) * normals
     vertices = vertices + 0.5 * shifts + 0.5 * (around @ shifts)
     for share in (0.5, -0.53) * 3:  # Taubin's smoothing, which does not shrink
         vertices += share * (around @ vertices - vertices)
