@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from realissim.rig.record import record
+from realissim.rig.record import SCENARIOS, record
 
 
 def synthesize(scenario: str, out: Path, seed: int, duration: float | None) -> None:
@@ -21,5 +21,17 @@ def synthesize(scenario: str, out: Path, seed: int, duration: float | None) -> N
     finally:
         if on_terminal:
             click.echo("\r\033[K", nl=False, err=True)
-    command = shlex.join(["realissim", "track", str(scene), str(out / "recording"), "--out", str(out / "run")])
-    click.echo(f"Wrote a scene, a recording and its truth to {out}. Track it with:\n  {command}")
+    known, recording = SCENARIOS[scenario].known, out / "recording"
+    written = f"Wrote a scene, a recording and its truth to {out}."
+    if not known.camera_poses:
+        click.echo(f"{written} The board is described in {out / 'truth.json'}.")
+        return
+    click.echo(f"{written} Track it with:")
+    if not known.shapes:
+        _suggest("scan", scene, recording, out / "scan")
+        scene = out / "scan" / "scene.yaml"
+    _suggest("track", scene, recording, out / "run")
+
+
+def _suggest(command: str, scene: Path, recording: Path, out: Path) -> None:
+    click.echo("  " + shlex.join(["realissim", command, str(scene), str(recording), "--out", str(out)]))

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from realissim.recording import messages
 from realissim.recording.bag_writer import BagWriter
+from realissim.recording.messages import Message
+from realissim.rig.picture_messages import TYPES, picture_messages
 from realissim.rig.scene_file import JOINT_STATES_TOPIC, camera_topics
 from realissim.rig.sensor import Picture
 
@@ -51,12 +52,6 @@ class BagOutput:
             write(received_ns)
 
     def _write_picture(self, picture: Picture, stamp_ns: int, received_ns: int) -> None:
-        camera = picture.camera
-        topics, frame = camera_topics(camera), f"{camera.name}_color_optical_frame"
-        self._bag.camera_info(topics["info_topic"], stamp_ns, camera.intrinsics, frame, received_ns)
-        if picture.depth is not None:
-            self._bag.depth(topics["depth_topic"], stamp_ns, picture.depth, frame, received_ns)
-        if picture.mask is not None:
-            mask = messages.image(stamp_ns, frame, picture.mask, "mono8")
-            self._bag.write(messages.Message(topics["mask_topic"], messages.IMAGE, received_ns, mask))
-        self._bag.image(topics["image_topic"], stamp_ns, picture.rgb, frame, received_ns)
+        topics = camera_topics(picture.camera)
+        for key, message in picture_messages(picture, stamp_ns):
+            self._bag.write(Message(topics[key], TYPES[key], received_ns, message))

@@ -37,7 +37,8 @@ def record(
 ) -> Path:
     """Fills `out_dir`, which must be new or empty, and returns the scene file's path.
 
-    `duration` cuts the scenario short, in seconds. `on_progress` is told how many seconds are recorded so far.
+    `duration` cuts the scenario short, in seconds, though not before each camera has taken a picture.
+    `on_progress` is told how many seconds are recorded so far.
     """
     folder = Path(out_dir)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -88,7 +89,7 @@ def _film(
                 newest[name] = picture
         if len(newest) == len(director.sensors) and time_ns >= len(moments) * PREVIEW_PERIOD_NS:
             moments.append(np.hstack([_thumbnail(newest[name].rgb) for name in director.sensors]))
-        if duration is not None and time_ns >= round(duration * 1e9):
+        if duration is not None and time_ns >= round(duration * 1e9) and moments:
             break
     return truth, _two_columns(moments)
 

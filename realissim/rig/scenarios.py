@@ -199,11 +199,16 @@ SCENARIOS = {
 
 
 def stage(name: str, seed: int = 0) -> Director:
-    """The scenario's rig, ready for its script. Scenarios with the same seed differ in layout."""
+    """The scenario's rig, ready for its script."""
+    return Director(*draw(name, seed))
+
+
+def draw(name: str, seed: int) -> tuple[Layout, np.random.Generator]:
+    """The layout, and the generator that its script goes on with. Scenarios with the same seed differ in layout."""
     if name not in SCENARIOS:
         raise UserError(f"There is no scenario `{name}`. Choose from: {', '.join(SCENARIOS)}.")
     if seed < 0:
         raise UserError(f"The seed is {seed}. Use 0 or more.")
     rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
     scenario = SCENARIOS[name]
-    return Director(scenario.layout(rng, seed) if scenario.takes_seed else scenario.layout(rng), rng)
+    return scenario.layout(rng, seed) if scenario.takes_seed else scenario.layout(rng), rng

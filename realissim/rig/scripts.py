@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from realissim.geometry import poses
+from realissim.rig import arm
 from realissim.rig.director import BACK_OFF, Director, Script, together, wait
 from realissim.rig.staging import CENTER, heading, resting, turned
 
@@ -24,6 +25,14 @@ def _push_about(director: Director, count: int) -> Script:
         bearing = director.bearing(name, CENTER + 0.07 * heading(angle))
         yield from director.push(name, bearing, rng.uniform(0.08, 0.1), 1.0, offset)
         angle += rng.uniform(1.9, 2.6)
+
+
+def go_home(director: Director) -> Script:
+    """Takes the arm back to where it started, so that it does not jump when a scenario starts over."""
+    layout, (x, y, z) = director.world.layout, director.tip
+    yield from director.move_tip((0.95 * x, 0.95 * y, max(z, 0.15)), 0.5)  # inwards, to stay within reach
+    yield from together(director.move_tip(layout.tip, 0.7, layout.facing), director.move_fingers(arm.OPENING, 0.7))
+    yield from wait(0.2)
 
 
 def three_pushes(director: Director) -> Script:

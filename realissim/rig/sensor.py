@@ -39,13 +39,13 @@ class Sensor:
         # Each picture takes a window of this at random, which is far cheaper than new numbers.
         self._noise = rng.standard_normal(12 * camera.intrinsics.width * camera.intrinsics.height, np.float32)
 
-    def poll(self, world: World, renderer: Renderer) -> Picture | None:
-        """The picture that is due now, if any. Call it after every step of the world."""
+    def poll(self, world: World, renderer: Renderer, wanted: bool = True) -> Picture | None:
+        """The picture that is due now, if any and if `wanted`. Call it after every step of the world."""
         if world.time_ns / 1e9 < self._due:
             return None
         self._beat += 1
         self._due = self.camera.phase + self._beat / self.camera.rate + self._rng.uniform(-JITTER, JITTER)
-        if self.silent:
+        if self.silent or not wanted:
             return None
         if self.frozen and self._last is not None:
             return replace(self._last, time_ns=world.time_ns)

@@ -37,7 +37,9 @@ def events(director, kind):
     return [event for event in director.events if event["type"] == kind]
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize(
+    "name", [name for name, each in SCENARIOS.items() if each.known.shapes and each.known.camera_poses]
+)
 def test_props_start_at_rest_move_and_stay_in_every_fixed_view(name):
     director, track = play(name, 0)
     assert 5 <= director.world.time_ns / 1e9 <= 7

@@ -1,4 +1,7 @@
+import json
 import math
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +10,7 @@ import pytest
 from realissim import sample
 from realissim.errors import UserError
 from realissim.geometry import poses
-from realissim.rig.scoring import Truth, load_truth, score, score_run
+from realissim.rig.scoring import Truth, load_truth, score, score_deformables, score_run
 
 TIMES = 100 + np.arange(400) / 100
 RING = 0.1 * np.array([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0]])
@@ -109,3 +112,64 @@ def test_a_run_folder_is_scored_against_a_truth_folder(tmp_path):
     (tmp_path / "poses.csv").write_text("time,object,x,y,z,qx,qy,qz,qw,status\n")
     with pytest.raises(UserError, match="no row for `tblock`"):
         score_run(sample.FOLDER, tmp_path)
+
+
+def test_a_scanned_object_is_judged_by_its_motion_in_any_frame():
+    own_frame = poses.make((0.1, -0.2, 0.3), (0.6, 0, 0, 0.8))
+    track = poses.compose(shifted(np.linspace(0, 0.01, len(TIMES))), own_frame)
+    result = figures(track, truth=replace(TRUTH, scanned=frozenset({"block"})))
+    assert (result.mean_mm, result.rotation_deg) == pytest.approx((5, 0), abs=1e-5)
+    assert figures(track).mean_mm > 100
+
+
+def swelling(factor):
+    """The ring moves along the path while its radius grows to 0.11 m times `factor`."""
+    scales = 1 + np.linspace(0, 0.1, len(TIMES))[:, None, None] * factor
+    return poses.transform_points(path(TIMES)[:, None], scales * RING)
+
+
+SWELLING = Truth(TIMES, {}, {}, deformables={"band": swelling(1)})
+
+
+@pytest.mark.parametrize("followed", [0, 0.6, 1])
+def test_shape_error_is_the_part_of_the_deformation_that_was_missed(followed):
+    result = score_deformables(SWELLING, TIMES, {"band": swelling(followed)})["band"]
+    assert result.shape_if_rigid_mm == pytest.approx(7.5, abs=0.02)
+    assert (result.mean_mm, result.shape_mm) == pytest.approx((5 * (1 - followed), 7.5 * (1 - followed)), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("times", "particles", "message"),
+    [
+        (TIMES - 100, {"band": swelling(1)}, "recording's clock"),
+        (TIMES, {"rope": swelling(1)}, "It has: band"),
+        (TIMES[1:], {"band": swelling(1)}, "for each of the 399 times"),
+        (TIMES, {"band": swelling(np.nan)}, "NaN"),
+    ],
+)
+def test_unusable_particles_are_explained(times, particles, message):
+    with pytest.raises(UserError, match=message):
+        score_deformables(SWELLING, times, particles)
+
+
+@pytest.mark.parametrize("case", ["cloth", "clutter"])
+def test_figures_equal_those_of_the_acceptance_scorer(shared, tmp_path, case):
+    folder = shared / "cases" / case
+    truth = load_truth(folder)
+    with pytest.raises(UserError, match=r"particles\.npz|poses\.csv"):
+        score_run(folder, tmp_path)
+    particles = {name: points[:, ::2] for name, points in truth.deformables.items()}
+    np.savez(tmp_path / "particles.npz", time=truth.times + 0.011, **particles)
+    late = {name: poses.compose(truth.poses_at(name, truth.times - 0.03), path(TIMES)[99]) for name in truth.poses}
+    rows = [
+        f"{time},{name},{','.join(map(str, pose))},tracked"
+        for name, track in late.items()
+        for time, pose in zip(truth.times, track, strict=True)
+    ]
+    (tmp_path / "poses.csv").write_text("\n".join(["time,object,x,y,z,qx,qy,qz,qw,status", *rows]))
+    command = [sys.executable, folder.parent / "cases.py", "score", folder, tmp_path, "--json"]
+    expected, scores = json.loads(subprocess.check_output(command))["objects"], score_run(folder, tmp_path)
+    assert scores.keys() == expected.keys()
+    for name, theirs in expected.items():
+        for key in theirs.keys() & {"mean_mm", "p95_mm", "rotation_deg", "shape_mm", "shape_if_rigid_mm"}:
+            assert getattr(scores[name], key) == pytest.approx(theirs[key], abs=0.002)
