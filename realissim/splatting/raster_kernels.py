@@ -9,6 +9,7 @@ wp.set_module_options({"enable_backward": False, "fast_math": True})
 CHUNK = 256  # Gaussians that are culled and projected together
 BAND = 32  # image rows that one thread blends
 NEAR, CLOSEST = 0.02, 0.004  # m; between the two, only Gaussians that are small for their distance are drawn
+CLOSE = 0.2  # m, within which the projection of a Gaussian beside the picture may reach into it
 PIXEL_VARIANCE = 0.1  # px^2 of low-pass filter, about that of a square pixel; opacity is reduced to match
 MIN_ALPHA = 1.0 / 255.0
 REACH = 3.33  # standard deviations, at which even an opaque Gaussian falls under MIN_ALPHA
@@ -110,6 +111,20 @@ def sees_sphere(view: Viewport, center: wp.vec3, radius: float) -> bool:
 
 
 @wp.func
+def misses_view(view: Viewport, mean: wp.vec3, axes: wp.mat33) -> bool:
+    """Near the lens, the linearised projection would smear a Gaussian over a picture that it does not touch."""
+    size = wp.vec2(float(view.width), float(view.height))
+    for axis in range(2):
+        low = (-2.0 - view.center[axis]) / view.focal[axis]
+        high = (size[axis] + 1.0 - view.center[axis]) / view.focal[axis]
+        edge = wp.clamp(mean[axis] / mean[2], low, high)
+        gap = mean[axis] - edge * mean[2]
+        if gap * gap > REACH * REACH * wp.length_sq(axes[axis] - edge * axes[2]) + 1.0e-12:
+            return True
+    return False
+
+
+@wp.func
 def carried(gaussian: Gaussian, bond: Bond, motions: wp.array[Motion], first: int) -> Gaussian:
     """In the world."""
     linear = wp.mat33()
@@ -170,6 +185,8 @@ def project(
         x = mean[0] * inverse_z
         y = mean[1] * inverse_z
         axes = R_CP * gaussian.axes
+        if mean[2] < CLOSE and misses_view(view, mean, axes):
+            continue
         # Far outside any lens the linearised projection blows up, so its slope is held at 63 degrees.
         du = (axes[0] - wp.clamp(x, -2.0, 2.0) * axes[2]) * (view.focal[0] * inverse_z)
         dv = (axes[1] - wp.clamp(y, -2.0, 2.0) * axes[2]) * (view.focal[1] * inverse_z)

@@ -22,6 +22,7 @@ KERNEL_MODULES = (
     "realissim.correction.picture_kernels",
 )
 DEFORMABLE_MODULES = (
+    "realissim.physics.particle_kernels",
     "realissim.correction.deformables.patch_kernels",
     "realissim.correction.deformables.evidence_kernels",
     "realissim.correction.deformables.system_kernels",

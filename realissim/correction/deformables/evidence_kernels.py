@@ -1,5 +1,7 @@
 """Reads the part of a frame around a deformable: what each pixel shows, and its colour without the light."""
 
+from typing import Any
+
 import warp as wp
 
 from realissim.correction.picture_kernels import (
@@ -21,12 +23,12 @@ BRIGHTNESS = 0.08  # weighs its logarithm against hue, so that a shadow's edge i
 IN_FRONT = 0.003  # m by which a modelled thing must be nearer to hide the object
 DEPTH_GAP = 0.04  # m, likewise for measured depth
 
-# The lanes of a pixel's evidence. 0-2: its `tone` times SHOWS.
-SHOWS = 3  # 0..1: its tone counts as the object's
-TONE_SQUARED = 4  # times SHOWS
-KNOWN = 5  # 0..1: it is the object or the background, and no third thing
-OWN = 6  # 0..1: it is the object
-OWN_SQUARED = 7  # over KNOWN
+# A pixel's evidence holds each value once for every term that it is multiplied by. 0-5: its `tone` times SHOWS, twice.
+vec16: Any = wp.types.vector(16, wp.float32)
+SHOWS = 6  # five times; 0..1: its tone counts as the object's
+TONE_SQUARED = 11  # times SHOWS
+KNOWN = 12  # twice; 0..1: it is the object or the background, and no third thing
+OWN = 14  # 0..1: it is the object; and then the square of that over KNOWN
 
 
 @wp.struct
@@ -89,7 +91,7 @@ def depth_nearby(view: Viewport, pixels: wp.array[vec8], x: int, y: int, otherwi
 
 
 @wp.func
-def read_pixel(picture: Picture, look: Look, palettes: wp.array[float], x: int, y: int, backed: bool) -> vec8:
+def read_pixel(picture: Picture, look: Look, palettes: wp.array[float], x: int, y: int, backed: bool) -> vec16:
     taps = wp.min(look.step, 3)
     color = wp.vec3()
     shares = wp.vec2()
@@ -99,16 +101,23 @@ def read_pixel(picture: Picture, look: Look, palettes: wp.array[float], x: int, 
             down = look.origin[1] + y * look.step + (2 * row + 1) * look.step // (2 * taps)
             index = pixel_index(picture, wp.vec2(float(across), float(down)))
             if index < 0:
-                return vec8()
+                return vec16()
             color += color_at(picture, index)
             shares += chances(picture, look, palettes, index, backed)
     shares /= float(taps * taps)
     seen = tone(color / float(taps * taps), picture.monochrome)
     shows = wp.min(2.0 * shares[0], 1.0)
     known = shares[0] + shares[1]
-    counted = seen * shows
-    squared = shares[0] * shares[0] / (known + 1.0e-6)
-    return vec8(counted[0], counted[1], counted[2], shows, wp.dot(counted, seen), known, shares[0], squared)
+    result = vec16(shows)
+    for c in range(3):
+        result[c] = seen[c] * shows
+        result[3 + c] = seen[c] * shows
+    result[TONE_SQUARED] = wp.length_sq(seen) * shows
+    result[KNOWN] = known
+    result[KNOWN + 1] = known
+    result[OWN] = shares[0]
+    result[OWN + 1] = shares[0] * shares[0] / (known + 1.0e-6)
+    return result
 
 
 @wp.func
@@ -125,7 +134,7 @@ def read_frames(
     pixels: wp.array[vec8],
     palettes: wp.array[float],
     needed: wp.array[wp.uint8],
-    evidence: wp.array[vec8],
+    evidence: wp.array[vec16],
 ) -> None:
     index, y = wp.tid()
     look = looks[index]
@@ -149,7 +158,7 @@ def read_frames(
             if at >= 0:
                 if picture.depth[at] > 0.0:
                     hidden = hidden or picture.depth[at] < depth_nearby(view, pixels, x, y, 0.0) - 2.0 * DEPTH_GAP
-        result = vec8()
+        result = vec16()
         if not hidden:
             result = read_pixel(picture, look, palettes, x, y, backed)
         evidence[look.first_pixel + y * view.width + x] = result

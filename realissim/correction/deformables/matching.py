@@ -15,12 +15,12 @@ from realissim.correction.comparison import Exposure
 from realissim.correction.deformables import evidence_kernels, patch_kernels
 from realissim.correction.deformables.coloring import Coloring
 from realissim.correction.deformables.evidence_kernels import TILE
-from realissim.correction.deformables.patch_kernels import MARGIN, SHIFTS, SLOTS
+from realissim.correction.deformables.patch_kernels import MARGIN, SLOTS
+from realissim.correction.deformables.score_kernels import SHIFTS
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
 from realissim.scene.description import SceneObject
 from realissim.splatting.buffers import Buffer, Launcher
-from realissim.splatting.raster_kernels import vec8
 from realissim.splatting.renderer import Renderer, View
 
 WINDOW = 130  # px; what looks larger is rendered at a lower resolution, so cost does not grow with the image
@@ -80,7 +80,7 @@ class Matcher:
         self._part, self._own, self._renderer, self._coloring = part, own, renderer, coloring
         self._item = item
         self._looks, needed = Buffer(evidence_kernels.Look, device), Buffer(wp.uint8, device)
-        self._needed, self._evidence = needed, Buffer(vec8, device)
+        self._needed, self._evidence = needed, Buffer(evidence_kernels.vec16, device)
         self.patches, self.scores = Buffer(patch_kernels.Patch, device), Buffer(wp.float32, device)
         shared = (self._looks, renderer.viewports, renderer.pixels)
         self._place = Launcher(patch_kernels.place_patches, *shared, renderer.labels, self.patches, needed)

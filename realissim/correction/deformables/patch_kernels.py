@@ -1,7 +1,4 @@
-"""Cuts a deformable's rendering into patches, and scores each against the frame at every shift within reach.
-
-A table of scores keeps what one best shift would lose: that an edge fits anywhere along itself, and a plaid twice.
-"""
+"""Cuts a deformable's rendering into small patches on its outline and within it, and compares each with the frame."""
 
 from typing import Any
 
@@ -11,13 +8,21 @@ from realissim.correction.deformables.evidence_kernels import (
     DEPTH_GAP,
     KNOWN,
     OWN,
-    OWN_SQUARED,
     SHOWS,
     TILE,
-    TONE_SQUARED,
     Look,
     frame_index,
     tone,
+    vec16,
+)
+from realissim.correction.deformables.score_kernels import (
+    HALF,
+    REACH,
+    SHIFTS,
+    SIDE,
+    Template,
+    score_outline,
+    score_pattern,
 )
 from realissim.correction.picture_kernels import Picture, color_at
 from realissim.splatting.derivative_kernels import surface_point
@@ -25,17 +30,11 @@ from realissim.splatting.raster_kernels import Viewport, vec8
 
 wp.set_module_options({"enable_backward": False, "fast_math": True, "max_unroll": 3})
 
-HALF, REACH = 3, 4  # px from a patch's centre to its side; px by which it is shifted
-SIDE, SHIFTS = 2 * HALF + 1, 2 * REACH + 1
 MARGIN = HALF + REACH  # px in which a view has no patch
 OUTLINES, INTERIORS = 96, 160  # patches per look, at most
 SLOTS = OUTLINES + INTERIORS
-FAINT = 0.025  # the spread of tones at which a pattern counts half
-SHARPNESS_OF_OUTLINE, SHARPNESS_OF_PATTERN = 4.0, 7.0  # how fast a score falls with the misfit
 
 mat23: Any = wp.types.matrix((2, 3), wp.float32)
-Template: Any = wp.types.matrix((SIDE * SIDE, 4), wp.float32)
-Terms: Any = wp.types.matrix((SIDE * SIDE, 8), wp.float32)
 
 
 @wp.struct
@@ -141,12 +140,7 @@ def with_directions(patch: Patch, template: Template, outline: bool) -> Patch:
             dy = template[i + SIDE] - template[i] + template[i + SIDE + 1] - template[i + 1]
             if outline:
                 moments += wp.outer(wp.vec2(dx[3], dy[3]), wp.vec2(dx[3], dy[3]))
-            elif (
-                wp.min(
-                    wp.min(template[i][3], template[i + 1][3]), wp.min(template[i + SIDE][3], template[i + SIDE + 1][3])
-                )
-                > 0.3
-            ):
+            elif template[i, 3] * template[i + 1, 3] * template[i + SIDE, 3] * template[i + SIDE + 1, 3] > 0.1:
                 for c in range(3):
                     moments += wp.outer(wp.vec2(dx[c], dy[c]), wp.vec2(dx[c], dy[c]))
     middle = 0.5 * wp.trace(moments)
@@ -158,107 +152,8 @@ def with_directions(patch: Patch, template: Template, outline: bool) -> Patch:
 
 
 @wp.func
-def score_outline(
-    patch: Patch,
-    template: Template,
-    evidence: wp.array[vec8],
-    corner: int,
-    width: int,
-    scores: wp.array[float],
-    first: int,
-) -> Patch:
-    """By the squared difference between the rendered coverage and the seen one, over the pixels that are known."""
-    result = patch
-    inside = float(0.0)
-    squares = float(0.0)
-    moment = wp.vec2()
-    for i in range(SIDE * SIDE):
-        inside += template[i][3]
-        squares += template[i][3] * template[i][3]
-        moment += wp.vec2(float(i % SIDE - HALF), float(i // SIDE - HALF)) * template[i][3]
-    area = float(SIDE * SIDE)
-    variance = (squares - inside * inside / area) / area + 0.02
-    result.weight = wp.smoothstep(0.03, 0.12, variance)
-    result.outwards = -moment / wp.max(wp.length(moment), 25.0)
-    for shift in range(SHIFTS * SHIFTS):
-        plain = vec8()
-        once = vec8()
-        twice = float(0.0)
-        for y in range(SIDE):
-            row = corner + (shift // SHIFTS + y) * width + shift % SHIFTS
-            for x in range(SIDE):
-                alpha = template[y * SIDE + x, 3]
-                pixel = evidence[row + x]
-                plain += pixel
-                once += pixel * alpha
-                twice += pixel[KNOWN] * (alpha * alpha)
-        misfit = (twice - 2.0 * once[OWN] + plain[OWN_SQUARED]) / (variance * plain[KNOWN] + 1.0e-3)
-        either_side = wp.min(once[KNOWN] / inside, (plain[KNOWN] - once[KNOWN]) / (area - inside + 1.0e-3))
-        clear = wp.smoothstep(0.2, 0.55, either_side)
-        scores[first + shift] = clear * wp.exp(-SHARPNESS_OF_OUTLINE * misfit)
-        if shift == SHIFTS * SHIFTS // 2:
-            result.clear = clear
-    return result
-
-
-@wp.func
-def score_pattern(
-    patch: Patch,
-    template: Template,
-    evidence: wp.array[vec8],
-    corner: int,
-    width: int,
-    scores: wp.array[float],
-    first: int,
-) -> Patch:
-    """By the correlation of tones, over the pixels that show the object in both."""
-    result = patch
-    total = wp.vec4()
-    squares = float(0.0)
-    for i in range(SIDE * SIDE):
-        value = template[i]
-        total += wp.vec4(value[0], value[1], value[2], 1.0) * value[3]
-        squares += (wp.length_sq(value) - value[3] * value[3]) * value[3]
-    variance = (squares - (wp.length_sq(total) - total[3] * total[3]) / (total[3] + 1.0e-3)) / (total[3] + 1.0e-3)
-    result.weight = wp.smoothstep(0.3, 1.7, wp.sqrt(wp.max(variance, 0.0)) / FAINT) * wp.smoothstep(6.0, 30.0, total[3])
-    if result.weight < 0.05:
-        result.weight = 0.0
-        return result
-    weighted = Terms()
-    for i in range(SIDE * SIDE):
-        t = template[i]
-        weighted[i] = vec8(t[0], t[1], t[2], wp.length_sq(t) - t[3] * t[3], 0.0, 0.0, 0.0, 0.0) * t[3]
-    for shift in range(SHIFTS * SHIFTS):
-        seen = vec8()
-        products = vec8()
-        expected = vec8()
-        for y in range(SIDE):
-            row = corner + (shift // SHIFTS + y) * width + shift % SHIFTS
-            for x in range(SIDE):
-                pixel = evidence[row + x]
-                seen += pixel * template[y * SIDE + x, 3]
-                products += wp.cw_mul(pixel, weighted[y * SIDE + x])
-                expected += weighted[y * SIDE + x] * pixel[SHOWS]
-        count = seen[SHOWS] + 1.0e-3
-        a = wp.vec3(seen[0], seen[1], seen[2]) / count
-        b = wp.vec3(expected[0], expected[1], expected[2]) / count
-        noise = 0.1 * FAINT * FAINT
-        spreads = (seen[TONE_SQUARED] / count - wp.length_sq(a) + noise) * (
-            expected[3] / count - wp.length_sq(b) + noise
-        )
-        together = (products[0] + products[1] + products[2]) / count - wp.dot(a, b)
-        clear = wp.smoothstep(0.3, 0.7, count / total[3])
-        scores[first + shift] = clear * wp.exp(
-            SHARPNESS_OF_PATTERN * (together / wp.sqrt(wp.max(spreads, noise * noise)) - 1.0)
-        )
-        if shift == SHIFTS * SHIFTS // 2:
-            result.clear = clear
-    return result
-
-
-@wp.func
 def sample_interior(
-    patch: Patch, picture: Picture, look: Look, view: Viewport, pixels: wp.array[vec8], evidence: wp.array[vec8]
+    patch: Patch, picture: Picture, look: Look, view: Viewport, pixels: wp.array[vec8], evidence: wp.array[vec16]
 ) -> Patch:
     """What shows within the outline, its colour, and where there is depth the distance to the measured surface."""
     result = patch
@@ -299,7 +194,7 @@ def score_patches(
     looks: wp.array[Look],
     views: wp.array[Viewport],
     pixels: wp.array[vec8],
-    evidence: wp.array[vec8],
+    evidence: wp.array[vec16],
     patches: wp.array[Patch],
     scores: wp.array[float],
 ) -> None:
@@ -317,21 +212,27 @@ def score_patches(
         row = wp.vec3(float(1 - axis), float(axis), -ray[axis]) * (view.focal[axis] / depth)
         patch.jacobian[axis] = wp.transform_vector(view.X_WC, row)
     template = Template()
+    moment = wp.vec2()
     for i in range(SIDE * SIDE):
         offset = centre + (i // SIDE - HALF) * view.width + i % SIDE - HALF
         pixel = pixels[view.first_pixel + offset]
         patch.exposed += wp.where(evidence[look.first_pixel + offset][KNOWN] > 0.0, 1.0 / float(SIDE * SIDE), 0.0)
         if slot < OUTLINES:
             template[i, 3] = wp.smoothstep(0.1, 0.9, pixel[7])
+            moment += wp.vec2(float(i % SIDE - HALF), float(i // SIDE - HALF)) * template[i, 3]
         elif pixel[7] > 0.6:
             color = tone(wp.cw_mul(wp.vec3(pixel[0], pixel[1], pixel[2]), look.gain) / pixel[7], picture.monochrome)
             template[i] = wp.vec4(color[0], color[1], color[2], wp.smoothstep(0.6, 0.9, pixel[7]))
     patch = with_directions(patch, template, slot < OUTLINES)
     corner = look.first_pixel + centre - MARGIN * (view.width + 1)
     first = (index * SLOTS + slot) * SHIFTS * SHIFTS
+    judged = wp.vec2()
     if slot < OUTLINES:
-        patch = score_outline(patch, template, evidence, corner, view.width, scores, first)
+        patch.outwards = -moment / wp.max(wp.length(moment), 25.0)
+        judged = score_outline(template, evidence, corner, view.width, scores, first)
     else:
         patch = sample_interior(patch, picture, look, view, pixels, evidence)
-        patch = score_pattern(patch, template, evidence, corner, view.width, scores, first)
+        judged = score_pattern(template, evidence, corner, view.width, scores, first)
+    patch.weight = judged[0]
+    patch.clear = judged[1]
     patches[index * SLOTS + slot] = patch

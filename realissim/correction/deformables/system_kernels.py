@@ -5,7 +5,8 @@ The matrix is symmetric and banded, and its lower half is stored as LAPACK wants
 
 import warp as wp
 
-from realissim.correction.deformables.patch_kernels import OUTLINES, REACH, SHIFTS, SLOTS, Patch
+from realissim.correction.deformables.patch_kernels import OUTLINES, SLOTS, Patch
+from realissim.correction.deformables.score_kernels import REACH, SHIFTS
 
 wp.set_module_options({"enable_backward": False, "fast_math": True, "max_unroll": 4})
 
