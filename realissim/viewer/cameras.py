@@ -50,7 +50,7 @@ class Cameras:
     """Under /cameras, with the pictures in the open container of the panel."""
 
     def __init__(self, server: viser.ViserServer, scene: Scene) -> None:
-        prepare_kernels()
+        prepare_kernels()  # it starts Warp quietly
         self._scene = scene
         self._real = {
             camera.name: _Camera(server, f"/cameras/real{number}", camera.name, REAL_CAMERA, 0.03)
@@ -70,11 +70,6 @@ class Cameras:
                 view.aim(tick.shots[name].frame.intrinsics, tick.snapshot.cameras[name].X_WC)
         for camera, view in self._virtual.items():
             view.aim(camera.intrinsics, camera_pose(self._scene, camera, tick.snapshot))
-
-    def hide_pictures(self) -> None:
-        for view in (*self._real.values(), *self._virtual.values()):
-            view.pictured = None
-            view.show(None)
 
     def renew_a_picture(self, tick: Tick, overlay: bool) -> None:
         """The next in turn that is out of date."""

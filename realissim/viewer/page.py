@@ -1,4 +1,4 @@
-"""The page: a panel of status, pictures and switches beside the scene."""
+"""The page: the scene, between a panel of status and switches and one of pictures."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 import viser
 
 from realissim.scene.description import Scene
-from realissim.viewer.cameras import Cameras
+from realissim.viewer.cameras import PICTURE_SIDE, Cameras
 from realissim.viewer.marks import Marks
 from realissim.viewer.splats import Splats
 from realissim.viewer.stage import set_stage
@@ -18,6 +18,7 @@ from realissim.viewer.tick import Tick
 
 SCENE_LAYERS = ("objects", "robots", "surroundings", "particles", "forces", "names", "cameras")  # each a root node
 STATUS_PERIOD = 0.25  # s
+PANEL_WIDTH = 250  # px
 
 
 class Page:
@@ -26,19 +27,24 @@ class Page:
     def __init__(self, server: viser.ViserServer, scene: Scene, on_reset: Callable[[], None] | None) -> None:
         self._server, self._scene, gui = server, scene, server.gui
         gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
-        gui.main_panel.dock_right()
-        server.scene.configure_default_lights(cast_shadow=False)
+        gui.main_panel.dock_left()
+        gui.main_panel.set_width(PANEL_WIDTH)
         self._status = gui.add_html(notice("Loading.", WAITING))
         if on_reset is not None:
             gui.add_button("Reset", hint="Put the twin back to the scene's start").on_click(lambda _: on_reset())
-        with gui.add_folder("Layers", expand_by_default=False):
+        with gui.add_folder("Layers"):
             self._switches = {
                 layer: gui.add_checkbox(layer.capitalize(), layer != "particles")
                 for layer in (*SCENE_LAYERS, "pictures", "overlays")
             }
         self._roots = {layer: server.scene.add_frame(f"/{layer}", show_axes=False) for layer in SCENE_LAYERS}
         set_stage(server, scene)
-        self._splats, self._cameras = Splats(server.scene, scene), Cameras(server, scene)
+        self._pictures = gui.add_panel(visible=False)
+        with self._pictures.add_tab("Pictures"):
+            self._cameras = Cameras(server, scene)
+        self._pictures.dock_right()
+        self._pictures.set_width(PICTURE_SIDE)
+        self._splats = Splats(server.scene, scene)
         moving = (*scene.bodies, *scene.deformables)
         self._marks = {item.name: Marks(server.scene, number, item) for number, item in enumerate(moving)}
         self._drawn: object = None
@@ -55,9 +61,8 @@ class Page:
                 for name, state in (*snapshot.objects.items(), *snapshot.deformables.items()):
                     self._marks[name].update(state, "particles" in on)
                 self._cameras.aim(tick)
-        if "pictures" not in on:
-            self._cameras.hide_pictures()
-        elif tick is not None:
+        self._pictures.visible = "pictures" in on and bool(self._scene.cameras or self._scene.virtual_cameras)
+        if self._pictures.visible and tick is not None:
             self._cameras.renew_a_picture(tick, "overlays" in on)
         if time.monotonic() - self._status_at > STATUS_PERIOD:
             self._status.content, self._status_at = status_table(self._scene, tick), time.monotonic()

@@ -1,4 +1,4 @@
-"""What never moves: the ground, and where a browser first looks from."""
+"""What never moves: the ground, the light, and where a browser first looks from."""
 
 from __future__ import annotations
 
@@ -27,9 +27,12 @@ def set_stage(server: viser.ViserServer, scene: Scene) -> None:
     bearing = min(bearings, key=lambda angle: max((np.cos(np.arctan2(y, x) - angle) for x, y, _ in eyes), default=0))
     view = server.initial_camera
     view.look_at = center + np.array([0, 0, 0.3 * reach])
-    view.position = center + 2.6 * reach * np.array([0.8 * np.cos(bearing), 0.8 * np.sin(bearing), 0.65])
+    view.position = center + 2.9 * reach * np.array([0.8 * np.cos(bearing), 0.8 * np.sin(bearing), 0.65])
     view.fov = 0.8
 
+    server.scene.configure_environment_map(None)  # only the arrows are lit
+    server.scene.configure_default_lights(enabled=False)
+    server.scene.add_light_hemisphere("/light", ground_color=(110, 110, 110), intensity=2.5, position=(0, 0, 1))
     server.scene.set_background_image(np.linspace(*SKY, 64)[:, None].astype(np.uint8), "png")
     if scene.surroundings:
         return

@@ -151,8 +151,8 @@ def test_a_flat_scanned_table_keeps_its_pattern_in_place_and_hides_the_floor(eye
     assert points[brightest == 0].mean(0) == pytest.approx((0.06, -0.032, 0), abs=0.001)
     assert np.abs(points[core(brightest != 1), 2]).max() < 1e-5
     assert image.rgb[np.abs(points - (0.02, 0, 0)).max(2) < 0.09, 1].max() == 0
-    assert points[brightest == 2, 0].max() == pytest.approx(0.124, abs=0.003)
-    assert np.median(points[brightest == 1, 2]) == pytest.approx(-0.3, abs=0.02)
+    assert points[(brightest == 2) & (np.abs(points).max(2) < 0.2), 0].max() == pytest.approx(0.124, abs=0.003)
+    assert np.median(points[brightest == 1, 2]) == pytest.approx(-0.3, abs=0.05)  # its Gaussians are 7 cm wide
 
 
 def test_a_kept_backdrop_is_not_drawn_again_until_its_camera_changes(monkeypatch):

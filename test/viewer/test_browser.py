@@ -39,7 +39,7 @@ def page():
         pytest.skip("needs chromium on the PATH")
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium, args=FLAGS)
-        page = browser.new_page(viewport={"width": 800, "height": 480})
+        page = browser.new_page(viewport={"width": 1040, "height": 480})
         page.set_default_timeout(1000 * PATIENCE)
         yield page
         browser.close()
@@ -47,7 +47,7 @@ def page():
 
 def patches(page):
     """The centre in pixels of each vivid colour that the scene shows."""
-    shot = page.screenshot(clip={"x": 0, "y": 0, "width": 470, "height": 480}, style="[role=alert] {display: none}")
+    shot = page.screenshot(clip={"x": 260, "y": 0, "width": 380, "height": 480}, style="[role=alert] {display: none}")
     hue, saturation, value = cv2.split(cv2.cvtColor(cv2.imdecode(np.frombuffer(shot, np.uint8), 1), cv2.COLOR_BGR2HSV))
     masks = {name: (abs(hue - float(own)) < 6) & (saturation > 180) & (value > 90) for name, own in HUES.items()}
     return {name: np.argwhere(mask).mean(0) for name, mask in masks.items() if mask.sum() > 150}
@@ -86,8 +86,9 @@ def test_a_browser_shows_the_live_twin_and_resets_it(page):
 
         page.get_by_role("button", name="Reset", exact=True).click()
         assert was_reset.wait(PATIENCE)
-        page.get_by_text("Layers").click()
         page.get_by_role("checkbox", name="Objects").uncheck()
         seen_once(page, lambda seen: seen.keys() == {"yellow"})
+        page.get_by_role("checkbox", name="Pictures").uncheck()
+        page.get_by_text(f"{CAMERA} (virtual)").wait_for(state="hidden")
         assert page.evaluate("window.ran") is None
         assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [f"{viewer.url}/"]
