@@ -30,6 +30,7 @@ class Volume:
     voxel: float
     values: np.ndarray  # [X, Y, Z]
     base: float  # m, the height of what it stands on
+    seen: cKDTree  # x and y of the seen surface
 
     def points(self) -> np.ndarray:
         return (self.origin + self.voxel * np.indices(self.values.shape).reshape(3, -1).T).astype(np.float32)
@@ -46,7 +47,7 @@ def carve(outlines: Sequence[Outline], supports: np.ndarray, pitch: float, base:
     low, high = np.append(points[:, :2].min(0), base), np.maximum(points.max(0), (-np.inf, -np.inf, base + pitch))
     voxel = max(0.7 * pitch, float(np.cbrt(np.prod(high - low + 6 * pitch) / MOST_VOXELS)))
     shape, far = tuple(np.ceil((high - low) / voxel).astype(int) + 7), TRUNCATION * voxel
-    volume = Volume(low - 2.5 * voxel, voxel, np.zeros(shape, np.float32), base)
+    volume = Volume(low - 2.5 * voxel, voxel, np.zeros(shape, np.float32), base, cKDTree(points[:, :2]))
     grid, tree = volume.points(), cKDTree(points)
 
     hull = _behind(grid, _hull(points, base, pitch), far) - 0.25 * pitch
@@ -117,17 +118,16 @@ def _rounded_below(volume: Volume, points: np.ndarray) -> Volume:
 
 
 def apart(volumes: Sequence[Volume]) -> list[Volume]:
-    """Where two overlap, each gives up the half that is deeper in the other."""
+    """Where two overlap, the space is that one's which was seen above it; or else each gives up half."""
     result = []
     for volume in volumes:
         values, near = volume.values.ravel().copy(), np.flatnonzero(volume.values < volume.voxel)
         own, points = values[near], volume.points()[near]
         for other in volumes:
-            if other is not volume:
-                theirs = other.at(points)
-                values[near] = np.where(
-                    theirs < other.voxel, np.maximum(values[near], (own - theirs + GAP) / 2), values[near]
-                )
+            if other is not volume and (both := (theirs := other.at(points)) < other.voxel).any():
+                ours, others = (item.seen.query(points[both, :2])[0] for item in (volume, other))
+                beyond = (own[both] - theirs[both] + GAP) / 2 + 2 * (ours - others)
+                values[near[both]] = np.maximum(values[near[both]], np.minimum(beyond, GAP - theirs[both]))
         result.append(replace(volume, values=values.reshape(volume.values.shape)))
     return result
 
@@ -146,7 +146,7 @@ def surface_of(volume: Volume) -> Surface | None:
     scale = np.ptp(dense, axis=0).max()  # the library's thresholds are for a mesh of about unit size
     for wanted in FACE_COUNTS:
         vertices, faces = fast_simplification.simplify(
-            (dense - middle) / scale, triangles, target_count=min(wanted, len(triangles) - 1), agg=3
+            (dense - middle) / scale, triangles, target_count=min(wanted, len(triangles) - 1), agg=5
         )
         vertices = vertices * scale + middle
         corners = vertices[faces]

@@ -63,14 +63,14 @@ def outline_views(shots: Sequence[Shot], segment: Segment) -> tuple[Smooth, list
 
 def _outline(shot: Shot, sure: np.ndarray, given: np.ndarray | None, surface: Smooth) -> Outline:
     window = window_around(sure, 20 + round(0.2 * np.sqrt(sure.sum())))
-    sure, depth, rays, known = sure[window], shot.depth[window], shot.rays[window], shot.known[window]
+    sure, depth, rays = sure[window], shot.depth[window], shot.rays[window]
     eye, pitch = shot.X_TC[:3], float(np.median(depth[sure])) / shot.intrinsics.fx
     # Pixels at a jump in depth are not steady, but those as deep as a sure neighbour are most likely the object's.
     nearest_depth = extended(depth, sure)
     same = (np.abs(depth - nearest_depth) < 3 * (shot.noise[window] + pitch)) & ~shot.steady[window]
     same &= grown(sure, BAND) & (shot.points[window][..., 2] > shot.tolerance[window])
     solid = closed(sure | same, 1)
-    inside = _inside(shot.rgb[window], solid, depth, known) if given is None else _finer(given[window]) > 0.5
+    inside = _inside(shot, window, solid) if given is None else _finer(given[window]) > 0.5
     distance = signed_distance(inside)[FINE // 2 :: FINE, FINE // 2 :: FINE] / FINE
 
     anchors, normals = np.zeros((2, *sure.shape, 3))
@@ -98,21 +98,28 @@ def _finer(picture: np.ndarray) -> np.ndarray:
     return cv2.resize(picture.astype(np.float32), None, fx=FINE, fy=FINE, interpolation=cv2.INTER_LINEAR)
 
 
-def _inside(rgb: np.ndarray, solid: np.ndarray, depth: np.ndarray, known: np.ndarray) -> np.ndarray:
+def _inside(shot: Shot, window: tuple[slice, slice], solid: np.ndarray) -> np.ndarray:
     """On the fine grid. Depth says roughly where the outline is, and colour exactly."""
     core = shrunk(solid, 1) | (solid & ~grown(shrunk(solid, 1), 2))
-    holes = (depth == 0) & ~known
-    outside = ~grown(solid, BAND) & ~(holes & grown(solid, 2 * BAND) & opened(holes, 1))
-    return snapped(_finer(rgb), _finer(core) > 0.5, _finer(outside | (known & ~solid)) > 0.5)
+    # A face that is seen at a slant gives no steady depth, however wide it is.
+    other = shot.steady[window] | ((shot.depth[window] > 0) & (shot.points[window][..., 2] < shot.tolerance[window]))
+    outside = (other & ~grown(solid, BAND)) | ~grown(solid, 4 * BAND) | (shot.known[window] & ~solid)
+    return snapped(_finer(shot.rgb[window]), _finer(core) > 0.5, _finer(outside) > 0.5)
 
 
 def _free_depth(shot: Shot, window: tuple[slice, slice], distance: np.ndarray) -> np.ndarray:
     """Beside the outline, the nearest depth of the pixels around: one of them may hide the object."""
-    outside = distance > 1
-    depth = np.where(shot.on_table[window], 10, shot.depth[window] - OCCLUDER_MARGIN)
-    depth = np.where(shot.known[window], shot.known_depth[window] - 3 * OCCLUDER_MARGIN, depth).astype(np.float32)
-    given = outside & (shot.steady[window] | shot.known[window])
+    measured, known = shot.depth[window], shot.known[window]
+    on_table = shot.on_table[window]
+    depth = measured - OCCLUDER_MARGIN * ~on_table
+    # Bare table is cleared to below its surface, or noise would leave a skirt. The foot of a wall is not.
+    bare = on_table & (cv2.blur(np.nan_to_num(shot.heights[window]) * on_table, (3, 3)) < shot.tolerance[window] / 2)
+    depth += 2 * shot.tolerance[window] * bare
+    depth = np.where(known, shot.known_depth[window] - 3 * OCCLUDER_MARGIN, depth).astype(np.float32)
+    given = (distance > 1) & ((measured > 0) | known)
     # Where nothing returns over a wide area, there is nothing.
-    nothing = outside & opened((shot.depth[window] == 0) & ~shot.known[window], 2 * BAND)
+    nothing = (distance > 1) & opened((measured == 0) & ~known, 3 * BAND)
     depth[nothing], given = 10, given | nothing
-    return cv2.erode(extended(depth, given), np.ones((3, 3))) if given.any() else np.zeros_like(depth)
+    if not given.any():
+        return np.zeros_like(depth)
+    return cv2.erode(extended(depth, given), np.ones((3, 3))) * grown(given, BAND + 1)

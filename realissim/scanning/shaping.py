@@ -80,7 +80,7 @@ def _cloth(flat: Flat) -> Form:
 def _card(flat: Flat) -> Form:
     thickness = float(np.median(flat.heights[flat.area]))
     heights = np.full(flat.area.shape, thickness / 2)
-    surface = closed_surface(sheet_form(flat.area, heights, flat.grid.origin, flat.grid.cell, thickness))
+    surface = closed_surface(sheet_form(flat.area, heights, flat.grid.origin, flat.grid.cell, thickness, cells=5))
     return Form(surface.vertices, surface.faces)
 
 

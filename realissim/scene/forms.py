@@ -138,9 +138,11 @@ def _with_ends(line: np.ndarray, points: np.ndarray, radius: float) -> np.ndarra
     return _resampled(line, max(radius, 0.003))
 
 
-def sheet_form(area: np.ndarray, heights: np.ndarray, origin: np.ndarray, cell: float, thickness: float) -> Form:
+def sheet_form(
+    area: np.ndarray, heights: np.ndarray, origin: np.ndarray, cell: float, thickness: float, cells: int = SHEET_CELLS
+) -> Form:
     """A sheet over the true cells of a picture from above, with x along its columns; `heights` are the mid-sheet's."""
-    spacing = max(np.sqrt(area.sum()) / SHEET_CELLS, 2.0)
+    spacing = max(np.sqrt(area.sum()) / cells, 2.0)
     # The cells' centres lie half a cell within the outline.
     fine = cv2.resize(cv2.GaussianBlur(np.pad(area, 4).astype(np.float32), (0, 0), 1), None, fx=3, fy=3) > 0.5
     contour = max(cv2.findContours(fine.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)
