@@ -14,12 +14,14 @@ from realissim.physics.layout_kernels import (
     Nearest,
     Node,
     WorldArrays,
+    is_link,
     table_inset,
 )
 
 wp.set_module_options({"enable_backward": False})
 
 PAIR_CONTACTS = wp.constant(48)  # more between two shapes are thinned to this many
+GRIP_SLACK = wp.constant(0.002)  # m; links with less play than this on either side of a thing, added up, grip it
 
 
 @wp.func
@@ -187,8 +189,13 @@ def find_contacts(model: ModelArrays, worlds: WorldArrays, world: int, least_rea
     contacts = worlds.contacts[world]
     count = int(0)
     for body in range(model.body_count):
+        links_near = int(0)
+        for link in range(model.body_count, model.first_fixture):
+            links_near += wp.where(may_touch(model, worlds, world, body, link, GRIP_SLACK), 1, 0)
         for other in range(body + 1, model.ground + 1):
             reach = wp.max(least_reach, closing_speed(model, worlds.movers[world], body, other) * h)
+            if links_near > 1 and is_link(model, other):
+                reach = wp.max(reach, GRIP_SLACK)
             if may_touch(model, worlds, world, body, other, reach):
                 first = count
                 for side in range(wp.where(other == model.ground, 1, 2)):

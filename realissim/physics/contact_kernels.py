@@ -7,7 +7,8 @@ A spring counts only as much overlap as its last load explains, so no other over
 import warp as wp
 
 from realissim.physics.collision_kernels import end_of_pair
-from realissim.physics.layout_kernels import Contact, ModelArrays, Mover, WorldArrays
+from realissim.physics.grip_kernels import PAD_SINKING, PAD_WEIGHTS
+from realissim.physics.layout_kernels import GRAVITY, Contact, ModelArrays, Mover, WorldArrays, is_link
 
 wp.set_module_options({"enable_backward": False})
 
@@ -74,6 +75,8 @@ def prepare_row(
     normal = contact.normal
     row = Row()
     row.softness = SOFTNESS * (a.inverse_mass + b.inverse_mass)
+    if contact.gripped != 0:
+        row.softness = PAD_SINKING * a.inverse_mass / (PAD_WEIGHTS * GRAVITY * h * h)
     row.normal_mass = 1.0 / (mobility(a, b, contact, normal, normal) + row.softness)
     # One mass for both tangents, from the more mobile direction: only then does friction oppose the slip exactly.
     u = wp.normalize(
@@ -86,7 +89,9 @@ def prepare_row(
 
     row.max_push = 1.0e30
     row.friction = model.friction[world, contact.body]
-    if contact.other >= model.body_count and contact.other < model.first_fixture:
+    if contact.gripped != 0:
+        row.friction = model.friction[world, contact.other]
+    elif is_link(model, contact.other):
         row.friction = model.friction[world, contact.other]
         heaviest = float(0.0)  # a light body must be able to pass the push on
         for body in range(model.body_count):
@@ -98,6 +103,8 @@ def prepare_row(
     row.push = wp.min(contact.load * h, row.max_push)
     row.drag = (contact.traction - normal * wp.dot(normal, contact.traction)) * h
     row.closing_speed = wp.max(contact.gap / h, -row.softness * row.push)
+    if contact.gripped != 0:
+        row.closing_speed = contact.pad_gap / h
     return row
 
 
@@ -171,6 +178,8 @@ def ease_overlaps(
         moved = bool(False)
         for index in range(count):
             contact = contacts[index]
+            if contact.gripped != 0:
+                continue
             row = rows[index]
             a = movers[contact.body]
             b = movers[contact.other]

@@ -58,19 +58,22 @@ def _tempered(members: np.ndarray, stiffness: np.ndarray, masses: np.ndarray) ->
 
 def _segments(item: SceneObject, members: np.ndarray, lengths: np.ndarray, masses: np.ndarray) -> Elements:
     material = item.material
-    # A thin rope's true inertia is so small that it would set the step, though it matters to nothing that is seen.
-    inertias = masses * max(lengths.max() ** 2 / 3, item.particles.radii[0] ** 2 / 2)
     stretch, bend, twist = (
         value / lengths for value in (material.stretch_stiffness, material.bend_stiffness, material.twist_stiffness)
     )
     kept, rate = _tempered(members, 2 * stretch, masses)
+    # With its true inertia, the turning of a particle would set the step, though it matters to nothing that is seen.
+    unhurried = 4 * max(bend.max(), twist.max()) / (masses.max() * (rate / 2) ** 2)
+    true = item.particles.radii[0] ** 2 / 2
+    gyration = max(true, lengths.max() ** 2 / 2, min(unhurried, (lengths.sum() / 15) ** 2))  # m^2
+    inertias = masses * gyration
     bend_kept, bend_rate = _tempered(members, 2 * bend, inertias)
     twist_kept, twist_rate = _tempered(members, 2 * twist, inertias)
     segments = records(Segment, len(members))
     segments["first"], segments["span"] = members[:, 0], np.diff(item.particles.positions, axis=0)
     segments["stretch"], segments["bend"], segments["twist"] = stretch * kept, bend * bend_kept, twist * twist_kept
-    bend_rate = max(bend_rate, twist_rate)
-    return Elements(segments, masses, float(np.sqrt(max(rate**2, 0.75 * rate**2 + bend_rate**2))), bend_rate, inertias)
+    bend_rate, shear_rate = max(bend_rate, twist_rate), rate * lengths.max() / (2 * np.sqrt(gyration))
+    return Elements(segments, masses, float(np.linalg.norm([rate, shear_rate, bend_rate])), bend_rate, inertias)
 
 
 def _panels(item: SceneObject, members: np.ndarray, areas: np.ndarray, masses: np.ndarray) -> Elements:

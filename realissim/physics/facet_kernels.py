@@ -5,8 +5,9 @@
 
 import warp as wp
 
-from realissim.physics.collision_kernels import distance_to_box
+from realissim.physics.collision_kernels import GRIP_SLACK, distance_to_box
 from realissim.physics.distance_kernels import FAR, MAX_DEPTH, recall_nearest
+from realissim.physics.grip_kernels import OPPOSED
 from realissim.physics.layout_kernels import (
     GRAVITY,
     Answer,
@@ -15,6 +16,7 @@ from realissim.physics.layout_kernels import (
     Nearest,
     Shape,
     WorldArrays,
+    is_link,
     table_inset,
 )
 from realissim.physics.particle_layout_kernels import (
@@ -39,6 +41,7 @@ CLOTH_LOFT = wp.constant(0.0055)  # m
 PROBES = wp.constant(3)  # steps downhill to a facet's deepest point
 PROBE_STEP = wp.constant(0.0015)  # m beyond the shape's surface that each aims at
 PROBE_SLACK = wp.constant(3.0e-4)  # m over which a known distance is continued as a plane
+GRIP_SINKING = wp.constant(0.001)  # m by which each of two links squeezes what they hold between them
 PINCH_WEIGHTS = wp.constant(5.0)  # a contact can pass on this many times the weight of the heaviest body
 
 
@@ -207,7 +210,7 @@ def friction_against(solids: ModelArrays, world: int, shape: int, item: Deformab
     if shape == solids.table:
         return own
     other = solids.friction[world, shape]
-    if shape >= solids.body_count and shape < solids.first_fixture:
+    if is_link(solids, shape):
         return wp.where(item.kind == CLOTH, wp.max(other, CLOTH_GRIP), other)
     return wp.sqrt(own * other)
 
@@ -232,9 +235,9 @@ def touch_shapes(
                 continue
             item = model.deformables[number]
             loft = float(0.0)
-            if item.kind == CLOTH and target >= solids.body_count and target < solids.first_fixture:
+            if item.kind == CLOTH and is_link(solids, target):
                 loft = wp.max(CLOTH_LOFT - 2.0 * item.radius, 0.0)
-            within = reach + item.radius + loft
+            within = wp.max(reach, GRIP_SLACK) + item.radius + loft
             pinch = item.pinch * wp.max(model.heaviness[world, number], model.firmness[world, number])
             for index in range(item.facets[0], item.facets[1]):
                 facet = model.facets[index]
@@ -254,7 +257,9 @@ def touch_shapes(
                     touch.particles = wp.vec4i(own[0], own[1], own[2], own[0])
                     touch.shape = target
                     touch.normal = axes * touch.shape_normal
-                    touch.gap -= item.radius + loft * wp.max(-wp.dot(touch.normal, model.up), 0.0)
+                    height = wp.dot(model.up, weighted_position(particles, touch)) - particles[own[0]].floor
+                    downward = wp.max(-wp.dot(touch.normal, model.up), 0.0)
+                    touch.gap -= item.radius + wp.clamp(loft - height, 0.0, loft) * downward
                     touch.arm = axes * touch.arm
                     touch.mobility = mover.inverse_mass + wp.trace(mover.inverse_inertia) * wp.length_sq(touch.arm)
                     touch.friction = friction_against(solids, world, target, item, model.friction[world, number])
@@ -262,3 +267,20 @@ def touch_shapes(
                     touch.max_push = wp.max(pinch, PINCH_WEIGHTS * GRAVITY * heaviest)
                     count = append_touch(particles, state.touches[world], count, touch)
     return count
+
+
+@wp.func
+def grip_facets(solids: ModelArrays, touches: wp.array[Touch], count: int) -> None:
+    """As with bodies, two links on either side of a rope or a cloth press it with a set force."""
+    for index in range(count):
+        touch = touches[index]
+        if is_link(solids, touch.shape):
+            play = float(GRIP_SLACK)
+            for link in range(
+                wp.max(touches[0].shape, solids.body_count), wp.min(touches[count - 1].shape + 1, solids.first_fixture)
+            ):
+                facing = recalled(touches, count, wp.vec2i(link, touch.key[1]))
+                if wp.dot(touch.normal, facing.normal) < OPPOSED:
+                    play = wp.min(play, touch.gap + facing.gap)
+            if play < GRIP_SLACK:
+                touches[index].level = touch.level + 0.5 * play + GRIP_SINKING

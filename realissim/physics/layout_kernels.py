@@ -74,6 +74,8 @@ class Contact:
     gap: float  # m; negative in an overlap
     load: float  # N on `body` along the normal
     traction: wp.vec3  # N on `body` across it
+    gripped: int  # `other` is one of two links that hold the body between them
+    pad_gap: float  # m, then in the place of `gap`
 
 
 @wp.struct
@@ -130,6 +132,11 @@ def turned(rotation: wp.quat, rotvec: wp.vec3) -> wp.quat:
 def in_world_axes(tensor: wp.mat33, rotation: wp.quat) -> wp.mat33:
     axes = wp.quat_to_matrix(rotation)
     return axes * tensor * wp.transpose(axes)
+
+
+@wp.func
+def is_link(model: ModelArrays, shape: int) -> bool:
+    return shape >= model.body_count and shape < model.first_fixture
 
 
 @wp.func

@@ -6,7 +6,7 @@ particles then go through the same time in short steps, and the bodies yield to 
 
 import warp as wp
 
-from realissim.physics.facet_kernels import is_near, locate, touch_shapes
+from realissim.physics.facet_kernels import grip_facets, is_near, locate, touch_shapes
 from realissim.physics.layout_kernels import ModelArrays, WorldArrays, turned
 from realissim.physics.material_kernels import calm, orient
 from realissim.physics.particle_correction_kernels import Spring, stride
@@ -26,9 +26,17 @@ MAX_STRIDES = wp.constant(12)
 
 @wp.func
 def find_touches(
-    solids: ModelArrays, worlds: WorldArrays, model: ParticleModel, state: ParticleWorlds, world: int, travel: float
+    solids: ModelArrays,
+    worlds: WorldArrays,
+    model: ParticleModel,
+    state: ParticleWorlds,
+    world: int,
+    travel: float,
+    gripping: bool,
 ) -> int:
     count = touch_shapes(solids, worlds, model, state, world, travel + MARGIN)
+    if gripping:
+        grip_facets(solids, state.touches[world], count)
     return touch_each_other(model, state, world, travel + MARGIN, count)
 
 
@@ -153,7 +161,7 @@ def step_particles(
         rounds = wp.ceil(remaining / wp.max(TRAVEL / (speed + 1.0e-9), SHORTEST_ROUND))
         steps = wp.clamp(int(wp.ceil(float(steps_left) / rounds)), 1, steps_left)
         duration = float(steps) * h
-        count = find_touches(solids, worlds, model, state, world, speed * duration)
+        count = find_touches(solids, worlds, model, state, world, speed * duration, True)
         for number in range(model.deformables.shape[0]):
             calm(model.deformables[number], state.particles[world], duration)
         run_round(solids, worlds, model, state, world, count, steps, h)
@@ -190,7 +198,7 @@ def correct_particles(
         return
     for _ in range(strides):
         locate(solids, model, state, world)
-        count = find_touches(solids, worlds, model, state, world, farthest / float(strides))
+        count = find_touches(solids, worlds, model, state, world, farthest / float(strides), False)
         stride(model, particles, springs, tensions[world], state.touches[world], count, 1.0 / float(strides))
     for index in range(particles.shape[0]):
         if particles[index].inverse_inertia > 0.0:

@@ -4,6 +4,7 @@ import warp as wp
 
 from realissim.physics.collision_kernels import end_of_pair, find_contacts, may_touch
 from realissim.physics.contact_kernels import Row, ease_overlaps, solve_velocities
+from realissim.physics.grip_kernels import find_grips
 from realissim.physics.layout_kernels import (
     GRAVITY,
     Contact,
@@ -139,6 +140,7 @@ def step_worlds(
                 movers[body].inverse_inertia = inverse_gyration * mover.inverse_mass
         # Contacts are found before they close, so nothing tunnels. A blow may yet give any body the top speed.
         count = find_contacts(model, worlds, world, speed * h + TOUCHING, h)
+        find_grips(model, worlds.contacts[world], count)
         solve_velocities(model, worlds, world, rows[world], count, h)
         ease_overlaps(model, worlds, world, rows[world], count, h)
         advance(model, worlds, world, h)

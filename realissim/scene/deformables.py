@@ -119,7 +119,7 @@ def _material(kind: str, structure: _Structure, weight: float, given: dict[str, 
     size = float(structure.sizes.sum())
     if kind == "rope":
         bend = given.get("bend_stiffness", weight / size * (0.025 + 3 * structure.radius) ** 3)
-        usual = Material(stretch_stiffness=120 * weight, bend_stiffness=bend, twist_stiffness=0.7 * bend)
+        usual = Material(max(120 * weight, 300 * bend / size**2), bend, twist_stiffness=0.7 * bend)
     elif kind == "cloth":
         stretch = given.get("stretch_stiffness", 150 * weight / size**0.5)
         usual = Material(stretch, weight / size * 0.015**3, shear_stiffness=0.05 * stretch)
