@@ -1,6 +1,8 @@
 """Tracks the sample with its T-block given as a mesh, as our own export, and as a splat like a trained one.
 
-python benchmarks/splat_objects.py
+    python benchmarks/splat_objects.py [REAL_PUSHT]
+
+With the folder of the case `real-pusht`, its block is also tracked from its Gaussians alone.
 """
 
 from __future__ import annotations
@@ -19,12 +21,12 @@ import yaml
 
 from realissim import sample
 from realissim.geometry import poses
-from realissim.rig.scoring import score_run
+from realissim.rig.scoring import load_truth, score, score_run
 from realissim.scene.description import SceneObject
 from realissim.scene.loader import load_scene
 from realissim.scene.mesh import Mesh
 from realissim.scene.shapes import Gaussians
-from realissim.scene.splat_files import write_ply
+from realissim.scene.splat_files import read_splats, write_ply
 
 
 def like_trained(item: SceneObject, count: int = 250_000, floaters: int = 1000) -> Gaussians:
@@ -74,6 +76,20 @@ def main(folder: Path) -> None:
         )
 
 
+def real(case: Path, folder: Path) -> None:
+    X_SO = poses.make(orientation=(1, 0, 0, 0))  # the body's z points down, and a splat's is taken for up
+    realissim("export-splats", case / "scene.yaml", "--object", "tblock", "--out", folder / "real.ply")
+    write_ply(folder / "real.ply", read_splats(folder / "real.ply", pose=X_SO))
+    content = yaml.safe_load((case / "scene.yaml").read_text())
+    (folder / "scene.yaml").write_text(yaml.safe_dump(content | {"objects": {"tblock": {"splat": "real.ply"}}}))
+    realissim("track", folder / "scene.yaml", case / "recording", "--out", folder / "out", "--overwrite")
+    table = np.loadtxt(folder / "out/poses.csv", str, delimiter=",", skiprows=1)
+    X_WO = {"tblock": poses.compose(table[:, 2:9].astype(float), X_SO)}
+    print(f"{case.name}: {score(load_truth(case), table[:, 0].astype(float), X_WO, {'tblock': table[:, 9]})['tblock']}")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch))
+        for argument in sys.argv[1:]:
+            real(Path(argument), Path(scratch))

@@ -33,7 +33,8 @@ def export(scene_path: Path, out: Path, name: str | None, overwrite: bool) -> No
     means, orientations, scales, opacities, colors, normals = map(np.concatenate, columns)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_ply(out, Gaussians(means, orientations, scales, opacities, colors, normals))
-    click.echo(f"{len(means)} Gaussians are in {out}, in metres with z up.")
+    up = scene.ground[:3] if name is None else scene.objects[0].up
+    click.echo(f"{len(means)} Gaussians are in {out}, in metres. Up is {(up.round(2) + 0.0).tolist()}.")
 
 
 def _load(path: Path, name: str | None) -> Scene:

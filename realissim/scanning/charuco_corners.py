@@ -59,13 +59,15 @@ def place_pattern(board: Board, markers: Markers) -> np.ndarray | None:
     if len(markers) < FEWEST_MARKERS or markers.ids.max() >= len(board.marker_corners):
         return None
     places, pixels = board.marker_corners[markers.ids].reshape(-1, 2), markers.corners.reshape(-1, 2)
-    to_pattern, inliers = cv2.findHomography(pixels, places, cv2.RANSAC, _MARKER_TOLERANCE, maxIters=100)
-    if to_pattern is None or (agree := np.repeat(inliers.reshape(-1, 4).all(1), 4)).mean() < _AGREEING:
+    if (to_pattern := cv2.findHomography(pixels, places, cv2.RANSAC, _MARKER_TOLERANCE, maxIters=100)[0]) is None:
         return None
+    # Some versions of OpenCV give the inliers of a rougher homography than the one they return.
+    offsets = (_mapped(to_pattern, pixels) - places).reshape(-1, 4, 2)
+    agree = np.repeat(np.linalg.norm(offsets, axis=2).max(1) < _MARKER_TOLERANCE, 4)
     # A legacy pattern is the other one moved by a square, but for a marker in every second row.
     found, size = _mapped(to_pattern, markers.corners).mean(1), np.array([board.columns, board.rows])
-    is_elsewhere = np.abs(found - board.marker_corners[markers.ids].mean(1)).max(1) > 0.7
-    if (is_elsewhere & (np.abs(found - size / 2) < size / 2 + 1).all(1)).any():
+    is_misplaced = (np.abs(offsets.mean(1)).max(1) > 0.7) & (np.abs(found - size / 2) < size / 2 + 1).all(1)
+    if agree.mean() < _AGREEING or is_misplaced.any():
         return None
     return cv2.findHomography(places[agree], pixels[agree])[0]
 

@@ -15,7 +15,8 @@ GRAINS = 250_000
 WALL_VOXELS = 12_000  # that the dust should pass through, which sets the size of a voxel
 
 _REACH = 1.2  # standard deviations, where an opaque Gaussian's alpha falls to a half
-_OPAQUE = 0.3  # of a voxel's face that its dust must cover, once blurred
+_OPAQUE = (0.05, 0.3)  # of a voxel's face that its dust must cover, once blurred; within these it is...
+_OF_TYPICAL = 0.15  # ...this share of what is typical, because a soft splat is opaque only over several voxels
 _BULK = (0.05, 0.95)  # quantiles of the means that floaters do not move
 _COARSE, _FINEST, _MOST_VOXELS = 40, 256, 1_000_000  # along the longest side, and in all
 _LEAST_PIECE = 0.1  # of the largest; a smaller one that touches nothing is a floater
@@ -24,7 +25,7 @@ _LEAST_PIECE = 0.1  # of the largest; a smaller one that touches nothing is a fl
 @dataclass(frozen=True, eq=False)
 class Dust:
     points: np.ndarray  # [N, 3] m
-    colors: np.ndarray  # [N, 3]
+    sources: np.ndarray  # [N] the Gaussian that each comes from
     area: float  # m^2 that each grain stops
 
 
@@ -51,8 +52,10 @@ class Grid:
 
     def walls(self, dust: Dust) -> np.ndarray:
         """The voxels that little light gets through."""
-        counts = np.bincount(self.voxels(dust.points), minlength=np.prod(self.shape)).reshape(self.shape)
-        return ndimage.gaussian_filter(counts.astype(np.float32), 0.6) * dust.area / self.step**2 > _OPAQUE
+        voxels = self.voxels(dust.points)
+        counts = np.bincount(voxels, minlength=np.prod(self.shape)).reshape(self.shape)
+        cover = ndimage.gaussian_filter(counts.astype(np.float32), 0.6) * dust.area / self.step**2
+        return cover > np.clip(_OF_TYPICAL * np.median(cover.ravel()[voxels]), *_OPAQUE)
 
 
 def dust_of(gaussians: Gaussians) -> tuple[Dust, float]:
@@ -64,9 +67,9 @@ def dust_of(gaussians: Gaussians) -> tuple[Dust, float]:
     areas = 2 * np.pi * widths[:, 1] * widths[:, 2] * gaussians.opacities * near
     # What is as large as the object, and far larger than the rest, is the fog that training leaves for a background.
     areas[widths[:, 2] > max(size / 4, 4 * np.median(widths[:, 2]))] = 0
-    # In smaller voxels, the dust of a thick Gaussian would pass for haze.
-    least = float(np.median(widths[:, 0]))
-    dust = _without_floaters(_scattered(gaussians, areas), max(size / _COARSE, least))
+    dust = _scattered(gaussians, areas)
+    least = 0.6 * float(np.median(widths[dust.sources, 1]))  # smaller voxels would show single Gaussians as lumps
+    dust = _without_floaters(dust, max(size / _COARSE, least))
     extent = np.ptp(dust.points, axis=0)
     step = float(extent.max()) / _COARSE
     crossed = len(np.unique(Grid.around(dust.points, step, 0).voxels(dust.points)))
@@ -81,7 +84,7 @@ def _scattered(gaussians: Gaussians, areas: np.ndarray) -> Dust:
     directions = rng.normal(size=(GRAINS, 3))
     offsets = directions * (_REACH * rng.random(GRAINS) ** 0.25 / np.linalg.norm(directions, axis=1))[:, None]
     points = gaussians.means[source] + poses.rotate(gaussians.orientations[source], offsets * gaussians.scales[source])
-    return Dust(points, gaussians.colors[source], float(areas.sum() / GRAINS))
+    return Dust(points, source, float(areas.sum() / GRAINS))
 
 
 def _without_floaters(dust: Dust, step: float) -> Dust:
@@ -92,4 +95,4 @@ def _without_floaters(dust: Dust, step: float) -> Dust:
     kept = (sizes > _LEAST_PIECE * sizes.max())[pieces[grid.voxels(dust.points)]]
     if kept.mean() < 0.2:
         raise UserError("the Gaussians are too faint or too scattered for a surface. Crop the file to the object.")
-    return Dust(dust.points[kept], dust.colors[kept], dust.area)
+    return Dust(dust.points[kept], dust.sources[kept], dust.area)

@@ -141,7 +141,8 @@ def _from_splat(path: Path, data: bytes) -> _Rows:
         raise UserError(f"{path} has {len(data)} bytes, and a .splat file has 32 for each Gaussian. Copy it again.")
     table = np.frombuffer(data, _SPLAT_ROW)
     means, scales, rgba, wxyz = (table[name].T.astype(np.float32) for name in ("mean", "scale", "rgba", "wxyz"))
-    wxyz = wxyz / 128 - 1
+    wxyz /= 128
+    wxyz -= 1
     # The layout has no header, so unit quaternions are the only sign of it.
     if np.median(np.abs(np.linalg.norm(wxyz, axis=0) - 1)) > 0.05:
         raise UserError(f"{path} does not hold rows of the 32-byte .splat layout. Export it again, or as PLY.")

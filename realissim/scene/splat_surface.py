@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -17,6 +18,7 @@ from realissim.scene.splat_dust import Dust, Grid, dust_of
 from realissim.scene.winding import Shell
 
 SEALED = 4  # voxels: holes of up to this radius are closed
+MOST_KEPT = 4000  # Gaussians; more are merged, since tracking draws them several times a tick
 
 _HOLLOW = 0.7  # an object is open on a side if, without a lid there, it has less than this share of its volume
 _RESTING_SIDES = 6
@@ -25,6 +27,8 @@ _FARTHEST = 3.0  # voxels from a vertex to its grains; beyond, it spans a hole
 _THINNEST = 0.3  # voxels from the middle of a wall to its surface
 _CALMING = 4  # rounds of smoothing the normals
 _UNFOLDINGS = 12
+_FLAT = 0.92  # the median cosine of a flat side's normals; a lying cylinder has 0.87
+_SPURS = 2.5  # voxels
 _CROSS = ndimage.generate_binary_structure(3, 1)
 
 
@@ -42,7 +46,7 @@ class _RoughMesh(Mesh):
 @dataclass(frozen=True, eq=False)
 class SplatSurface:
     shell: Shell
-    gaussians: Gaussians  # however many there were, one for each patch of the surface, as a mesh has
+    gaussians: Gaussians  # without floaters; if they were many, merged into one for each patch of the surface
     up: np.ndarray | None  # away from the side that was open, if one was
 
 
@@ -57,7 +61,8 @@ def surface_of(gaussians: Gaussians, up: np.ndarray | None, *, is_sheet: bool = 
     roomy = ~_grown(walls, SEALED)
     inside, floor = _enclosed(walls, roomy), None
     volume = inside.sum() / _HOLLOW
-    for side in [] if is_sheet else _resting_sides(dust) if up is None else [up]:
+    sides = [] if is_sheet else _resting_sides(dust)
+    for side in sides if up is None or is_sheet else [up]:
         height = float(np.quantile(dust.points @ side, 0.002))
         above = grid.heights(side) - height
         lidded = _enclosed(walls | (above < 0), roomy & (above > SEALED * step))
@@ -69,18 +74,34 @@ def surface_of(gaussians: Gaussians, up: np.ndarray | None, *, is_sheet: bool = 
     vertices, faces = zero_surface(field)
     edges = sparse.coo_matrix((np.ones(faces.size), (faces.ravel(), np.roll(faces, 1, 1).ravel()))).tocsr()
     around = sparse.diags(1 / np.asarray(edges.sum(1)).ravel()) @ edges  # takes the mean of a vertex's neighbours
-    vertices, colors, unseen = _fitted(vertices, _normals(vertices, faces, around), around, inside, dust, grid)
+    vertices, sources, unseen = _fitted(vertices, _normals(vertices, faces, around), around, inside, dust, grid)
     if floor is not None:
         side, height = floor
         vertices -= np.minimum(vertices @ side - height, 0)[:, None] * side
     normals = _normals(vertices, faces, around, _CALMING)
-    surface = Surface(_unfolded(vertices, faces, normals, around), faces)
-    vertices = surface.vertices
-    plain = replace(Mesh.plain(vertices[faces]), colors=colors[faces])
+    for side in sides:
+        vertices = _planed(vertices, normals, side, _SPURS * step)
+    vertices = _unfolded(vertices, faces, normals, around)
+    surface = Surface(vertices, faces)
+    plain = replace(Mesh.plain(vertices[faces]), colors=gaussians.colors[sources].mean(1)[faces])
     shell = Shell(_RoughMesh(**vars(plain), vertex_normals=normals[faces]), surface, np.empty((0, 3, 3)), 1)
     merged = skin(shell, inset=0)  # the surface is in the middle of the outer Gaussians, so already within the outline
-    merged = replace(merged, lit=True, unseen=unseen[cKDTree(vertices).query(merged.means)[1]])
-    return SplatSurface(shell, merged, None if floor is None else floor[0])
+    tree, own = cKDTree(vertices), np.unique(dust.sources)
+    shown = replace(merged, lit=True, unseen=unseen[tree.query(merged.means)[1]])
+    if len(own) <= MOST_KEPT:
+        guessed = normals[tree.query(gaussians.means)[1]]
+        known = np.where(gaussians.normals.any(1, keepdims=True), gaussians.normals, guessed)
+        shown = _with_lids(replace(gaussians, normals=known.astype(np.float32)), own, shown)
+    return SplatSurface(shell, shown, None if floor is None else floor[0])
+
+
+def _with_lids(gaussians: Gaussians, chosen: np.ndarray, merged: Gaussians) -> Gaussians:
+    """The chosen Gaussians, and those of `merged` that close holes."""
+    names = ("means", "orientations", "scales", "opacities", "colors", "normals")
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(gaussians, name)[chosen], getattr(merged, name)[merged.unseen]]) for name in names
+    }
+    return replace(gaussians, **arrays, unseen=np.arange(len(arrays["means"])) >= len(chosen))
 
 
 def _grown(voxels: np.ndarray, count: int, within: np.ndarray | None = None) -> np.ndarray:
@@ -100,7 +121,8 @@ def _resting_sides(dust: Dust) -> list[np.ndarray]:
     """Which way is up when the object lies on each of the largest sides of its convex hull."""
     points = dust.points[:: len(dust.points) // 5000]
     hull = ConvexHull(points, qhull_options="QJ")
-    areas, normals, sides = Mesh.plain(points[hull.simplices]).areas, hull.equations[:, :3], []
+    areas, normals = Mesh.plain(points[hull.simplices]).areas, hull.equations[:, :3]
+    sides: list[np.ndarray] = []
     alike = normals @ normals.T > np.cos(np.radians(10))
     while len(sides) < _RESTING_SIDES and areas.any():
         members = alike[(alike @ areas).argmax()]
@@ -116,6 +138,21 @@ def _normals(vertices: np.ndarray, faces: np.ndarray, around: sparse.spmatrix, s
     for _ in range(smoothings):
         normals = around @ normals
     return _unit(normals)
+
+
+def _planed(vertices: np.ndarray, normals: np.ndarray, up: np.ndarray, most: float) -> np.ndarray:
+    """Cuts spurs of up to `most` metres off a side that is flat but for them, or it would rest on those, askew."""
+    facing = -normals @ up
+    points = vertices[facing > 0.8]
+    if len(points) < 30 or np.median(facing[facing > 0.5]) < _FLAT:
+        return vertices
+    for _ in range(3):
+        heights = points @ up
+        near = points[np.abs(heights - np.quantile(heights, 0.5, method="lower")) < most / 2]
+        axis = np.linalg.eigh((near - near.mean(0)).T @ (near - near.mean(0)))[1][:, 0]
+        up = axis if axis @ up > 0 else -axis
+    depths = np.maximum(np.quantile(near @ up, 0.3) - vertices @ up, 0)
+    return vertices + depths[:, None] * up if depths.max() < most else vertices
 
 
 def _unfolded(vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray, around: sparse.spmatrix) -> np.ndarray:
@@ -136,7 +173,10 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 def _fitted(
     vertices: np.ndarray, normals: np.ndarray, around: sparse.spmatrix, inside: np.ndarray, dust: Dust, grid: Grid
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Moves vertices [V, 3], in voxels, onto the outermost dust. Returns them in metres, their colours and `unseen`."""
+    """Moves vertices [V, 3], in voxels, onto the outermost dust.
+
+    Returns them in metres, the Gaussians [V, n] that each lies on, and whether it spans a hole instead.
+    """
     points = (dust.points - grid.origin) / grid.step
     distances, nearest = cKDTree(points, balanced_tree=False).query(vertices, _NEIGHBOURS)
     unseen = distances[:, 0] > _FARTHEST
@@ -154,4 +194,4 @@ def _fitted(
     vertices = vertices + 0.5 * shifts + 0.5 * (around @ shifts)
     for share in (0.5, -0.53) * 3:  # Taubin's smoothing, which does not shrink
         vertices += share * (around @ vertices - vertices)
-    return grid.origin + grid.step * vertices, dust.colors[nearest].mean(1), unseen
+    return grid.origin + grid.step * vertices, dust.sources[nearest], unseen

@@ -8,7 +8,7 @@ from realissim.scene import splat_dust
 from realissim.scene.loader import load_scene
 from realissim.scene.mesh import Mesh
 from realissim.scene.shapes import Gaussians
-from realissim.scene.splat_files import write_ply
+from realissim.scene.splat_files import read_splats, write_ply
 from realissim.scene.splat_objects import object_from_splat_file
 
 SIZE = np.array([0.12, 0.08, 0.05])
@@ -64,6 +64,15 @@ def test_a_pose_tells_a_missing_underside_from_the_mouth_of_a_bin(tmp_path, orie
     assert (np.linalg.norm(item.particles.positions, axis=1).min() < 0.015) == is_filled
     assert 0 < item.mass / 500 / SIZE.prod() - 0.9 * is_filled < 0.25
     assert (item.gaussians.colors == (0, 1, 0)).all()
+
+
+def test_a_sparse_splat_keeps_its_gaussians_and_gets_a_lid(tmp_path):
+    path = trained(tmp_path / "box.ply", OPEN_BELOW, 2500)
+    g, given = object_from_splat_file("box", path).gaussians, read_splats(path)
+    kept = np.isin(given.means[:, 0], g.means[~g.unseen, 0])
+    assert kept[:2500].all() and kept[2500:].mean() < 0.1
+    assert g.unseen.any() and (g.normals[g.unseen, 2] < -0.9).all()
+    assert ((g.normals * g.means).sum(1) > 0).all()
 
 
 def test_deformables(tmp_path):
