@@ -90,7 +90,7 @@ def main() -> None:
             writer.writerows([row.values()] if rows else [row.keys(), row.values()])
             print(row, flush=True)
             rows.append(row)
-            observer.ticks, start_ns = [tick for tick in observer.ticks if tick[0] >= end_ns], end_ns
+            observer.ticks, start_ns = [tick for tick in observer.ticks if tick.stamp_ns >= end_ns], end_ns
     summary = summarise(rows)
     (args.out / "soak.json").write_text(json.dumps(summary, indent=1) + "\n")
     print(json.dumps(summary, indent=1))
