@@ -34,6 +34,7 @@ def player(context: LaunchContext) -> list[Node]:
 
 def generate_launch_description() -> LaunchDescription:
     twin = PythonLaunchDescriptionSource(str(Path(__file__).with_name("twin.launch.py")))
+    given = {"scene": LaunchConfiguration("scene"), "use_sim_time": "true"}
     return LaunchDescription(
         [
             DeclareLaunchArgument("scene", description="The scene file."),
@@ -41,7 +42,7 @@ def generate_launch_description() -> LaunchDescription:
             DeclareLaunchArgument("speed", default_value="1", description="Times the recorded speed."),
             DeclareLaunchArgument("loop", default_value="false", description="true: start over at the end."),
             RegisterEventHandler(OnProcessExit(on_exit=[Shutdown()])),
-            IncludeLaunchDescription(twin, launch_arguments=[("use_sim_time", "true")]),
+            IncludeLaunchDescription(twin, launch_arguments=given.items()),
             OpaqueFunction(function=player),
         ]
     )

@@ -24,6 +24,7 @@ from launch_ros.actions import Node
 from launch import Action, LaunchContext, LaunchDescription
 
 TWIN = str(Path(__file__).with_name("twin.launch.py"))
+WAIT = "600"  # s for the twin, whose first start compiles its kernels
 
 
 def rig(context: LaunchContext) -> list[Action]:
@@ -33,7 +34,7 @@ def rig(context: LaunchContext) -> list[Action]:
     arguments = ["-m", "realissim", "rig", given["scenario"], "--seed", given["seed"], "--out", str(folder)]
     if (written := subprocess.run([python, *arguments, "--scene-only"], capture_output=True, text=True)).returncode:
         raise RuntimeError(written.stderr.strip())
-    arguments += ["--speed", given["speed"]]
+    arguments += ["--speed", given["speed"], "--wait", WAIT]
     if evaluate_condition_expression(context, [LaunchConfiguration("loop")]):
         arguments.append("--loop")
     twin = {"scene": str(folder / "scene.yaml"), "use_sim_time": "true", "python": python}
@@ -49,7 +50,7 @@ def generate_launch_description() -> LaunchDescription:
         [
             DeclareLaunchArgument("scenario", default_value="push", description="As for `realissim rig`."),
             DeclareLaunchArgument("seed", default_value="0", description="Of the scenario."),
-            DeclareLaunchArgument("speed", default_value="1", description="The most by which its clock outruns ours."),
+            DeclareLaunchArgument("speed", default_value="1", description="Of its clock, at most."),
             DeclareLaunchArgument("loop", default_value="true", description="false: all ends when the scenario does."),
             DeclareLaunchArgument("out", default_value="", description="A folder for its scene; a new one if empty."),
             OpaqueFunction(function=rig),

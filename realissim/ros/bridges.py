@@ -50,7 +50,8 @@ def bridged_pixels(bridge: Any, message: Any) -> tuple[np.ndarray, str]:
     if message.is_bigendian or not message.step * message.height == len(message.data) == pixels.nbytes:
         return pixels, layout
     try:
-        if pixels.dtype == np.uint8 and layout != "mono" and min(message.width, message.height) > 2:
+        # OpenCV reads past the end of a YUV picture of odd width, and of a tiny mosaic.
+        if pixels.dtype == np.uint8 and layout != "mono" and message.width % 2 == 0 and min(pixels.shape[:2]) > 2:
             return bridge.imgmsg_to_cv2(message, "rgb8"), "rgb"
         return bridge.imgmsg_to_cv2(message), layout
     except TypeError:  # its CvBridgeError, for an encoding that it does not know

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 import time
 from collections import deque
 from collections.abc import Collection, Container, Mapping
@@ -177,10 +178,18 @@ class Sources:
         feed = max(channel.feeds.values(), key=lambda item: (item.count, bool(item.offers())))
         offers, given = tuple(feed.offers()), channel.subscription
         usable = [name for name, types in spare.items() if set(types) & set(feed.types)]
-        usable = [name for name in usable if self._node.count_publishers(name)]
+        usable = [name for name in usable if _is_a_drivers(self._node, name)]
         similar = tuple(difflib.get_close_matches(feed.topic, usable, 3, 0.3))
         problem = "" if feed.count else f"{given.key}: {why_unheard(feed, offers, similar)}"
         return TopicReport(given.key, given.role, feed.topic, feed.types[0], offers, feed.count, similar, problem)
+
+
+def _is_a_drivers(node: Node, topic: str) -> bool:
+    """Someone publishes it, and no twin: fed with its own pictures, a twin would confirm whatever it believes."""
+    return any(
+        info.node_name != "simulator" or not re.match(f"{info.node_namespace.rstrip('/')}/(cameras|robots)/", topic)
+        for info in node.get_publishers_info_by_topic(topic)
+    )
 
 
 def why_unheard(feed: Feed, offers: tuple[Offer, ...], similar: tuple[str, ...] = ()) -> str:

@@ -35,7 +35,7 @@ from realissim.twin.warmup import prepare_kernels
 
 _SERVICE_PERIOD = 0.02  # s between looks for requests while no tick is due
 _CLOCK_POLL = 0.002  # s: simulated time may run at any speed, so it cannot be slept on
-_ALIGN_EVERY = 10  # ticks
+_ALIGN_EVERY = 5  # ticks
 
 OnTick = Callable[[Twin, Observation, Snapshot], None]
 
@@ -89,7 +89,7 @@ class Stack:
         self._sources = Sources(heard, self.inputs, node, self._cameras)
         if not has_tf():
             log.info("tf2_msgs is not installed, so TF is neither read nor published. Everything else works.")
-        prepare_kernels(log.info)
+        prepare_kernels(log.info, scene=self.scene)
         self.twin = Twin(self.scene, self._estimator.settings)
         self._simulator.attach(self.twin, self.scene)
         if self._simulator.tf is not None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -44,6 +44,8 @@ class VirtualOutputs:
             if topic_token(c.name) not in taken
         }
         self._streams = [*self._virtual.values(), *self._real.values()]
+        for stream in self._virtual.values():
+            _ = stream.painter  # now, since it may have to compile its kernels
         latch(node, "label_names", String(data=json.dumps(label_names(scene))))
 
     def publish(self, snapshot: Snapshot, frames: Sequence[Frame], tick_rate: float) -> None:
@@ -71,10 +73,14 @@ class _Stream:
         self._images = [(Outlet(node, Image, f"{base}/{leaf}"), field, encoding) for leaf, field, encoding in _IMAGES]
         self._info = Outlet(node, CameraInfo, f"{base}/camera_info")
         self.worker = Worker(base, node.get_logger().error)
-        self._painter: VirtualCameras | None = None  # it holds a copy of all Gaussians, so it is made when needed
         self._pace = Pace(rate)
         self._durations: list[float] = []
         self._skipped = 0
+
+    @cached_property
+    def painter(self) -> VirtualCameras:
+        """It holds a copy of the scene's Gaussians."""
+        return VirtualCameras(self._scene)
 
     def offer(self, snapshot: Snapshot, camera: VirtualCamera, tick_rate: float) -> None:
         is_due = camera.rate >= tick_rate or self._pace.is_due(snapshot.time_ns)  # ticks may come a little early
@@ -91,8 +97,7 @@ class _Stream:
     def _publish(self, snapshot: Snapshot, camera: VirtualCamera) -> None:
         started, about = time.perf_counter(), (snapshot.time_ns, self._frame)
         if is_drawn := self._is_drawn():
-            self._painter = self._painter or VirtualCameras(self._scene)
-            picture = self._painter.render(snapshot, [camera])[camera.name]
+            picture = self.painter.render(snapshot, [camera])[camera.name]
             for outlet, field, encoding in self._images:
                 outlet.offer(_image, *about, getattr(picture, field), encoding)
         self._info.offer(lambda: from_recorded(CAMERA_INFO, messages.camera_info(*about, camera.intrinsics)))

@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import socket
+import urllib.request
 
 import av
 import pytest
@@ -21,6 +22,7 @@ def test_the_demo_scores_itself_and_spares_an_earlier_one(ros, tmp_path):
     assert score.coverage_pct > 90
     assert float(re.search(r"mean ([\d.]+) mm", done.stdout)[1]) == pytest.approx(score.mean_mm, abs=0.01)
     assert "stand-in rig" in done.stdout
+    assert re.search(r"Watch the twin at http://127\.0\.0\.1:\d+|without the browser viewer", done.stderr)
     assert shell.summary(out)["complete"]
     with av.open(str(out / "film.mp4")) as film:
         assert max(frame.time for frame in film.decode(video=0)) > 6
@@ -38,6 +40,21 @@ def test_run_follows_play_and_keeps_its_results_when_stopped(ros, short, tmp_pat
     assert {int(row["time"].replace(".", "")) % 50_000_000 for row in shell.rows(tmp_path / "run")} == {0}
     assert score_run(sample.FOLDER, tmp_path / "run")["tblock"].tracked_pct > 50
     assert shell.summary(tmp_path / "run")["cameras"]["front"]["health"]["used"] > 0
+
+
+def test_run_serves_the_viewer_until_it_is_stopped(ros):
+    pytest.importorskip("viser", reason="needs the `viewer` extra")
+    with shell.started("run", sample.SCENE, "--mode", "offline", "--viewer", "--viewer-port", 0) as twin:
+        url = next(line.split()[-1] for line in twin.stderr if line.startswith("Watch the twin at http://127.0.0.1:"))
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:
+            assert b"<html" in page.read()
+        twin.send_signal(signal.SIGINT)
+        assert "Traceback" not in twin.communicate(timeout=shell.TIMEOUT)[1]
+    assert twin.returncode == 0
+
+
+def test_rviz_says_that_it_is_missing(ros):
+    assert "rviz2 is not on the path" in shell.fails("rviz", sample.SCENE, env=shell.environment(PATH=""))
 
 
 def test_run_refuses_what_it_cannot_do(ros, tmp_path):

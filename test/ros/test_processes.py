@@ -44,6 +44,7 @@ def test_run_follows_play_names_a_missing_topic_once_and_ends_on_a_signal(peer, 
     reports.clear()
     peer.until(lambda: len(reports) >= 2)
     assert log.read_text().count("Did you mean /right/color/camera_info") == 1
+    assert "/twin/cameras" not in log.read_text()  # its own are no driver's
     assert all(stamp_of(message) % PERIOD == 0 for message in statuses)
 
     twin.send_signal(signal.SIGINT)
