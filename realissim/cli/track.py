@@ -31,7 +31,7 @@ def track(
         # Only now, so that a mistake in the arguments is reported without waiting for Warp.
         from realissim.twin.warmup import prepare_kernels
 
-        prepare_kernels(console.say)
+        prepare_kernels(console.say, scene=scene)
         from realissim.twin.film import Film
         from realissim.twin.twin import Twin
 

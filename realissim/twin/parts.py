@@ -21,7 +21,8 @@ def first_link_part(scene: Scene) -> int:
 
 def link_poses(scene: Scene, snapshot: Snapshot) -> dict[int, np.ndarray]:
     """`X_WL` by index in `Scene.links`, for the robots whose joints are known."""
-    known, first = {}, 0
+    known: dict[int, np.ndarray] = {}
+    first = 0
     for robot in scene.robots:
         if robot.name in snapshot.robots:
             known |= dict(enumerate(snapshot.robots[robot.name].link_poses, first))

@@ -56,7 +56,7 @@ def baked(top: Gaussians, ground: np.ndarray, device: str) -> Texture:
     # In one plane, the order of opaque Gaussians is arbitrary and would shift the pattern. Faint ones are averaged.
     solid, faint = seen(top), seen(replace(top, opacities=0.1 * top.opacities, scales=0.75 * top.scales))
     color = (faint.color + 0.001 * solid.color) / (faint.alpha + 0.001 * solid.alpha + 1e-12)[..., None]
-    levels = [np.dstack([color * solid.alpha[..., None], solid.alpha]).astype(np.float32)]
+    levels: list[np.ndarray] = [np.dstack([color * solid.alpha[..., None], solid.alpha]).astype(np.float32)]
     for _ in range(LEVELS - 1):
         levels.append(cv2.resize(levels[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
     X_WT = poses.compose(X_WP, poses.make((*low, 0)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import cv2
@@ -62,7 +63,7 @@ class Cameras:
         }
         self._for_overlays = VirtualCameras(replace(scene, surroundings=None))
         self._for_views = VirtualCameras(scene) if scene.surroundings and self._virtual else self._for_overlays
-        self._turns = itertools.cycle([*self._real, *self._virtual])
+        self._turns: Iterator[str | VirtualCamera] = itertools.cycle([*self._real, *self._virtual])
 
     def aim(self, tick: Tick) -> None:
         for name, view in self._real.items():

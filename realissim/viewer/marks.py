@@ -13,7 +13,7 @@ from realissim.viewer.style import FORCE, STATUS_COLORS, place
 
 ARROW_SCALE = 0.05  # m of arrow for each m/s^2 that a force gives to what it acts on
 SHORTEST, LONGEST = 0.006, 0.15  # m; a shorter arrow is not drawn
-MOST_ARROWS = 60  # on one deformable
+MOST_ARROWS, PARTICLE_SHARE = 60, 0.2  # on one deformable, and their size beside that of a rigid object's
 CLEARANCE = 0.008  # m above an object, whose Gaussians would hide an arrow inside it
 
 
@@ -21,14 +21,14 @@ def force_arrows(item: SceneObject, state: ObjectSnapshot) -> np.ndarray:
     """[N, 2, 3] tails and tips in the world: one for a rigid object, and the strongest of a deformable's."""
     if isinstance(state, DeformableSnapshot):
         tails = state.particles + np.outer(item.particles.radii + CLEARANCE, (0, 0, 1))
-        arrows = ARROW_SCALE * state.particle_forces * len(tails) / item.mass
+        arrows, size = ARROW_SCALE * state.particle_forces * len(tails) / item.mass, PARTICLE_SHARE
     else:
         tails = poses.transform_points(state.pose, item.center_of_mass[None])
         tails[:, 2] = (state.particles[:, 2] + item.particles.radii).max() + CLEARANCE
-        arrows = ARROW_SCALE * state.visual_force[None, :3] / item.mass
+        arrows, size = ARROW_SCALE * state.visual_force[None, :3] / item.mass, 1.0
     lengths = np.linalg.norm(arrows, axis=1)
-    shown = np.argsort(-lengths)[: min((lengths > SHORTEST).sum(), MOST_ARROWS)]
-    tips = tails[shown] + arrows[shown] * np.minimum(LONGEST / lengths[shown, None], 1)
+    shown = np.argsort(-lengths)[: min((size * lengths > SHORTEST).sum(), MOST_ARROWS)]
+    tips = tails[shown] + size * arrows[shown] * np.minimum(LONGEST / lengths[shown, None], 1)
     return np.stack([tails[shown], tips], 1).astype(np.float32)
 
 

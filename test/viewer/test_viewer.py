@@ -110,7 +110,7 @@ def test_an_overlay_outlines_the_twin_in_the_colour_of_its_status():
 
 
 def test_arrows_point_along_the_forces_and_stay_short(viser):
-    from realissim.viewer.marks import ARROW_SCALE, LONGEST, force_arrows
+    from realissim.viewer.marks import ARROW_SCALE, LONGEST, PARTICLE_SHARE, force_arrows
 
     scene = Scene(objects=(box(mass=2.0), ribbon()))
     snapshot = posed(scene, {"box": at(0.3), "ribbon": ribbon().particles.positions})
@@ -121,4 +121,4 @@ def test_arrows_point_along_the_forces_and_stay_short(viser):
     assert tip - tail == pytest.approx((0, ARROW_SCALE, 0))
     snapshot.deformables["ribbon"].particle_forces[10] = (-100, 0, 0)
     ((tail, tip),) = force_arrows(scene.objects[1], snapshot.deformables["ribbon"])
-    assert (tail[0], tip[0]) == pytest.approx((0.1, 0.1 - LONGEST))
+    assert (tail[0], tip[0]) == pytest.approx((0.1, 0.1 - PARTICLE_SHARE * LONGEST))
