@@ -36,7 +36,10 @@ def render(
     if scene.robots and not run.has_states:
         console.warn(f"{run_folder} is from a version that stored no joints. Track again to have the robot drawn.")
     footage = {camera: Footage(out, scene, camera, series, overwrite) for camera in cameras}
-    paces, tick_rate = {camera: Pace(camera.rate) for camera in cameras}, _tick_rate(opening)
+    tick_rate = _tick_rate(opening)
+    # Live ticks jitter, and a camera that is about as fast as they are must miss none.
+    rates = {camera: camera.rate for camera in cameras if camera.rate < 0.98 * tick_rate}
+    paces = {camera: Pace(rate) for camera, rate in rates.items()}
 
     prepare_kernels(console.say)
     views = VirtualCameras(scene)
@@ -47,11 +50,11 @@ def render(
         for folder in footage.values():
             stack.enter_context(folder)
         for count, snapshot in enumerate(run.snapshots(scene), 1):
-            due = [camera for camera in cameras if paces[camera].is_due(snapshot.time_ns)]
+            due = [camera for camera in cameras if camera not in paces or paces[camera].is_due(snapshot.time_ns)]
             images = views.render(snapshot, due) if due else {}
             for camera in due:
                 if camera.name in images:
-                    footage[camera].add(snapshot.time_ns, images[camera.name], min(camera.rate, tick_rate))
+                    footage[camera].add(snapshot.time_ns, images[camera.name], rates.get(camera, tick_rate))
             advance(min(count, expected))
             if stops:
                 break
