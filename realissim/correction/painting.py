@@ -1,6 +1,6 @@
 """Colours the faces that a scan never saw, once they turn towards a camera.
 
-Only guessed colours change, only on a body that lies still in a matching outline, and each only a few times, so no
+Only guessed colours change, only on a tracked body that lies still and uncovered, and each only a few times, so no
 drift can feed on itself.
 """
 
@@ -17,9 +17,10 @@ from realissim.correction.comparison import Exposure
 from realissim.correction.watch import Watch
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
+from realissim.geometry.sampling import sample
 from realissim.scene.description import Scene
 from realissim.scene.state import Status
-from realissim.splatting.renderer import Renderer, View
+from realissim.splatting.renderer import Image, Renderer, View
 
 PAUSE_NS = 90_000_000  # between two looks
 LOOKS = 4.0  # head-on ones, after which a colour is final
@@ -56,8 +57,7 @@ class Painter:
             for body in self._looks
             if moves[body] < STILL and self._watches[body].verdict.status is Status.TRACKED
             for exposure in self._cameras.fresh()
-            if self._watches[body].matched(exposure.camera) > LEAST_MATCH
-            and not self._cameras.monochrome[exposure.camera]
+            if not self._cameras.monochrome[exposure.camera]
         ]
         for _ in pairs:
             self._turn += 1
@@ -93,21 +93,41 @@ class Painter:
         return True
 
     def _shown(self, body: int, exposure: Exposure, X_WO: np.ndarray, points_C: np.ndarray) -> np.ndarray:
-        """[N] whether the twin has each point in plain sight, away from the body's outline."""
-        k, pixels = exposure.intrinsics, exposure.intrinsics.project(points_C)
-        low, high = (pixels.min(0) - 4).clip(0).astype(int), np.minimum(pixels.max(0) + 5, (k.width, k.height))
+        """[N] whether each point is in plain sight, away from the body's outline."""
+        k, pixels, nothing = (
+            exposure.intrinsics,
+            self._cameras.pixels(exposure, body, X_WO),
+            np.zeros(len(points_C), bool),
+        )
+        margin = 6 + 0.08 * np.ptp(pixels, axis=0).max()
+        low, high = (
+            (pixels.min(0) - margin).clip(0).astype(int),
+            np.minimum(pixels.max(0) + margin, (k.width, k.height)),
+        )
         if (size := high.astype(int) - low).min() < 4:
-            return np.zeros(len(pixels), bool)
+            return nothing
         window = k.cropped(*low.tolist(), *size.tolist())
         window = window.resized(*np.ceil(size * min(WINDOW / size.max(), 1)).astype(int).tolist())
-        self._renderer.render([self._view(body, exposure, X_WO, window)])
+        X_WP, parts = exposure.X_WP.copy(), list(exposure.shown)
+        X_WP[body] = X_WO
+        self._renderer.render([View(window, exposure.X_WC, exposure.shown, X_WP[parts], exposure.particles)])
         image = self._renderer.image(0)
-        inside = cv2.erode((image.labels == body + 1).astype(np.uint8), np.ones((3, 3), np.uint8), borderValue=0)
+        if self._watches[body].matched(exposure.camera) < LEAST_MATCH and not self._is_clear(
+            body, exposure, window, image
+        ):
+            return nothing
+        inside = cv2.erode((image.labels == body + 1).astype(np.uint8), np.ones((3, 3)), borderValue=(0,))
         x, y = np.rint(window.project(points_C)).clip(0, (window.width - 1, window.height - 1)).astype(int).T
         return (inside[y, x] > 0) & (np.abs(image.depth[y, x] - points_C[:, 2]) < SAME_SURFACE)
 
-    def _view(self, body: int, exposure: Exposure, X_WO: np.ndarray, window: Intrinsics) -> View:
-        parts = tuple(part for part in exposure.shown if part < len(exposure.X_WP))
-        X_WP = exposure.X_WP.copy()
-        X_WP[body] = X_WO
-        return View(window, exposure.X_WC, parts, X_WP[list(parts)], exposure.particles)
+    def _is_clear(self, body: int, exposure: Exposure, window: Intrinsics, image: Image) -> bool:
+        """Whether the background shows all around the body, so that what the outline holds is the body and no hand."""
+        around = cv2.dilate((image.labels == body + 1).astype(np.uint8), np.ones((11, 11))) > 0
+        around &= cv2.dilate(image.alpha, np.ones((5, 5))) < 0.3
+        if not exposure.fixed or around.sum() < 40:
+            return False
+        pixels = exposure.intrinsics.project(window.unproject(np.argwhere(around)[:, ::-1], 1.0))
+        background, seen = self._cameras.backgrounds[exposure.camera], self._cameras.colors_at(exposure.camera, pixels)
+        known = sample(background.picture(), pixels) / background.gain
+        light = ((seen * known).sum(1) / ((known * known).sum(1) + 1e-6)).clip(0.35, 1.15)  # shadows are allowed
+        return bool(np.mean(np.linalg.norm(seen - light[:, None] * known, axis=1) > 0.04 + 3 * background.noise) < 0.08)

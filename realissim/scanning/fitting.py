@@ -57,19 +57,9 @@ def fit(gaussians: Gaussians, photos: Sequence[Photo], pitch: float) -> Gaussian
     return _pruned(gaussians)
 
 
-def misfit(gaussians: Gaussians, photos: Sequence[Photo]) -> float:
-    """The root mean square of the colour errors."""
-    total = sum((photo.weight * ((_drawn(gaussians, photo).color - photo.rgb) ** 2).mean(-1)).sum() for photo in photos)
-    return float(np.sqrt(total / max(sum(photo.weight.sum() for photo in photos), 1e-9)))
-
-
-def _drawn(gaussians: Gaussians, photo: Photo) -> Drawing:
-    shaded = replace(gaussians, colors=gaussians.colors * shading(gaussians.normals))
-    return Drawing(shaded, photo.intrinsics, photo.X_TC, photo.background)
-
-
 def _gradients(gaussians: Gaussians, photo: Photo) -> Gradients:
-    drawing = _drawn(gaussians, photo)
+    shaded = replace(gaussians, colors=gaussians.colors * shading(gaussians.normals))
+    drawing = Drawing(shaded, photo.intrinsics, photo.X_TC, photo.background)
     errors = drawing.color - photo.rgb
     return drawing.gradients(errors * (photo.weight / np.sqrt(1 + (errors**2).sum(-1) / ROBUST**2))[..., None])
 

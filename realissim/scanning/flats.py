@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from realissim.geometry.sampling import sample
 from realissim.scanning.grid import Grid
-from realissim.scanning.pictures import closed, extended, filled, grown, opened, shrunk, snapped, tint, window_around
+from realissim.scanning.pictures import closed, extended, filled, grown, opened, shrunk, tint, window_around
 from realissim.scanning.shots import Shot
 from realissim.scanning.splitting import Cloud
 
@@ -126,18 +126,37 @@ class FlatMap:
         points = (view.X_TC[:3] + view.rays * drop[..., None]).reshape(-1, 3)
         return (area[self.grid.index(points)] & self.grid.holds(points)).reshape(drop.shape) & self._open[shot]
 
-    def measured(self, area: np.ndarray, exact: bool) -> Flat:
-        """With its height, and unless its outline is `exact`, with that at the edge in the pictures."""
-        area = ndimage.binary_fill_holes(area) if not exact else area
+    def measured(self, area: np.ndarray, *, exact: bool = False, rounded: bool = False) -> Flat:
+        """With its height and, unless its outline is `exact`, with that at the edge in the pictures.
+
+        A `rounded` thing, such as a rope, is widest halfway up, and what it encloses is not part of it.
+        """
+        area = area if exact or rounded else ndimage.binary_fill_holes(area)
         corners = self.grid.xy(np.array([[part.start, part.stop] for part in window_around(area, 0)[::-1]]).T)
         grid = Grid.around(corners, 0.015, self.grid.cell / 2, 500)
         fine = sample(area.astype(np.float32), self.grid.pixels(grid.points())).reshape(grid.shape) > 0.5
-        heights = self._heights(area, grid)
-        band = 2 * self.grid.cell / grid.cell
-        if not exact and shrunk(fine, 2 * band).any():
-            rgb, _, seen = self._blend(grid, heights, self._odd)
-            fine = snapped(rgb, shrunk(fine, 1.2 * band) | (fine & ~seen), ~grown(fine, band) | ~(fine | seen))
+        heights, band = self._heights(area, grid), 2 * self.grid.cell / grid.cell
+        contrast = self._contrast(grid, heights * (0.6 if rounded else 1), ~grown(fine, band / 2))
+        seen = np.isfinite(contrast)
+        if not exact and (fine & seen).any():
+            # Blur has widened it. The edge is where it differs from the table half as much as just within.
+            contrast[~(fine & seen)] = 0
+            strong = contrast > 0.5 * cv2.dilate(contrast, np.ones((2 * round(band) + 1,) * 2))
+            strong &= contrast > 0.15 * np.percentile(contrast[fine], 75)
+            whole = closed(opened(strong, 1) | (fine & ~seen), band if rounded else STRIPE / grid.cell)
+            sharp = fine & (whole if rounded else whole | shrunk(fine, 1.5 * band))
+            fine = sharp if sharp.sum() > 0.2 * fine.sum() else fine
         return Flat(grid, fine, heights)
+
+    def _contrast(self, grid: Grid, heights: np.ndarray, around: np.ndarray) -> np.ndarray:
+        """With the table `around`, in the view that shows least: each also sees the near side beyond the edge."""
+        points, least = grid.points(heights), np.full(grid.shape, np.inf, np.float32)
+        for shot, open_pixels in zip(self.shots, self._open, strict=True):
+            seen = shot.shows(open_pixels, points).reshape(grid.shape)
+            if shot.has_depth and (seen & around).any():
+                rgb = sample(shot.rgb, shot.project(points)[0]).reshape(*grid.shape, 3)
+                least[seen] = np.minimum(least, np.linalg.norm(rgb - filled(rgb, seen & around), axis=2))[seen]
+        return least
 
     def _heights(self, area: np.ndarray, grid: Grid) -> np.ndarray:
         """Level, but for wrinkles that stand out of the noise."""

@@ -13,7 +13,6 @@ import cv2
 import numpy as np
 import yaml
 
-from realissim import __version__
 from realissim.errors import UserError
 from realissim.geometry import poses
 from realissim.scanning.copying import copy_file, copy_robot
@@ -97,7 +96,6 @@ def _fill(draft: Path, order: Order, scene: Scene, scanned: Scanned) -> dict[str
         views[_relative(path, draft)] = {"psnr_db": round(proof.psnr, 1)}
     report = {
         "format": FORMAT,
-        "realissim": __version__,
         "objects": {item.name: _facts(item) for item in scanned.objects},
     }
     report |= {"views": views, "warnings": scanned.warnings}

@@ -209,9 +209,9 @@ def _flat_segments(flats: FlatMap, requests: Sequence[Request], raised: np.ndarr
 
 
 def _flat_segment(flats: FlatMap, request: Request | None, area: np.ndarray) -> Segment:
-    is_rope = request is not None and request.kind == "rope"  # a loop of it is no solid area
+    is_rope = request is not None and request.kind == "rope"
     pixels = [flats.pixels_of(area, shot) for shot in range(len(flats.shots))]
-    return Segment(request, pixels, flats.measured(area, exact=is_rope or bool(request and request.masks)))
+    return Segment(request, pixels, flats.measured(area, exact=bool(request and request.masks), rounded=is_rope))
 
 
 def _flat_strangers(flats: FlatMap, on_top: np.ndarray, center: np.ndarray) -> list[Segment]:

@@ -93,6 +93,7 @@ def _rope(shots: Sequence[Shot], segment: Segment) -> Form:
     else:  # too thin for depth, so its outline from above must do
         inward = -signed_distance(flat.area)[flat.area] * flat.grid.cell
         radius = max(float(np.percentile(inward, 95)), THINNEST)
+        radius = float(np.clip(0.55 * np.median(flat.heights[flat.area]), 0.6 * radius, radius))
         heights = radius + np.sqrt((radius**2 - (radius - inward.clip(0, radius)) ** 2).clip(0))
         points = np.c_[flat.grid.points()[flat.area.ravel(), :2], heights]
         form = rope_form(points, np.tile([0, 0, 0.8], (len(points), 1)), 2 * radius)

@@ -71,7 +71,8 @@ class Shot:
     def heights(self) -> np.ndarray:
         """m above the table, with less noise; NaN where not `steady`."""
         plain = np.where(self.steady, self.points[..., 2], 0).astype(np.float32)
-        return np.where(self.steady, cv2.medianBlur(plain, 3), np.nan)
+        around = cv2.blur(plain, (3, 3)) / (cv2.blur(self.steady * np.float32(1), (3, 3)) + np.float32(1e-6))
+        return np.where(self.steady, cv2.medianBlur(np.where(self.steady, plain, around), 3), np.nan)
 
     @cached_property
     def tolerance(self) -> np.ndarray:

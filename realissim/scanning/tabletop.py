@@ -65,9 +65,13 @@ def _void(shot: Shot) -> np.ndarray:
     """Where a ray goes on through the table's plane: it ends below, or nothing returns though the plane is in range."""
     to_plane = shot.X_TC[2] / np.maximum(-shot.rays[..., 2], 1e-3)
     silent = opened((shot.depth == 0) & ~shot.known, 4) & (to_plane < shot.depth.max() + 0.1)
-    return silent | (shot.heights < -DROP - shot.tolerance)
+    return silent | opened(closed(_below(shot), 1), 1)
+
+
+def _below(shot: Shot) -> np.ndarray:
+    return (shot.depth > 0) & (shot.points[..., 2] < -DROP - 2 * shot.tolerance)
 
 
 def _height(shots: Sequence[Shot]) -> float:
-    below = np.concatenate([-shot.heights[shot.heights < -DROP - shot.tolerance] for shot in shots])
-    return float(np.clip(np.percentile(below, 70), DROP, 10)) if len(below) > 300 else USUAL_HEIGHT
+    below = np.concatenate([-shot.points[_below(shot), 2] for shot in shots])
+    return float(np.clip(np.percentile(below, 60), DROP, 10)) if len(below) > 300 else USUAL_HEIGHT

@@ -24,10 +24,10 @@ def rope_form(points: np.ndarray, normals: np.ndarray | None = None, diameter: f
     radius = (diameter or _diameter(points, tree)) / 2
     axis = points if normals is None else points - radius * normals
     line = _march(axis, max(radius, 1.5 * float(np.median(tree.query(points[::5], k=5)[0][:, -1]))))
-    if len(line) < 4:
-        raise UserError("it is not long and thin, as a rope is. Give it another `kind`.")
-    for _ in range(6):
+    for _ in range(6 if len(line) > 3 else 0):
         line, radius = _refit(_resampled(line, max(radius, 0.003)), points, radius)
+    if len(line) < 8 or np.mean(cKDTree(line).query(points)[0] < 2 * radius + 0.003) < 0.75:
+        raise UserError("it is not one long, thin strand, as a rope is. Lay it out looser, or give it another `kind`.")
     return Form(_with_ends(line, points, radius), np.zeros((0, 3), np.int32), 2 * radius)
 
 
