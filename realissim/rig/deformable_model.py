@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from realissim.errors import UserError
 from realissim.geometry import poses
 from realissim.rig.backend import import_mujoco
 from realissim.rig.deformables import Deformable
@@ -64,7 +65,7 @@ def _add_soft(spec: Any, soft: Deformable, material: str) -> None:
     """Two trilinear cells carry the whole mesh, so that a poke deforms all of it and no element collapses."""
     frame = spec.worldbody.add_body(name=soft.name, pos=soft.frame[:3], quat=soft.frame[[6, 3, 4, 5]])
     points = poses.transform_points(poses.invert(soft.frame), soft.points)
-    steps = np.indices(np.add(SOFT_CELLS, 1)).reshape(3, -1).T
+    steps = np.indices([count + 1 for count in SOFT_CELLS]).reshape(3, -1).T
     lattice = points.min(0) + steps / SOFT_CELLS * np.ptp(points, axis=0)
     flex = _add_flex(spec, soft, material)
     flex.nodebody = _add_masses(frame, soft, lattice)
@@ -86,6 +87,12 @@ def _add_masses(parent: Any, deformable: Deformable, places: np.ndarray) -> list
 
 def _add_flex(spec: Any, deformable: Deformable, material: str) -> Any:
     mujoco = import_mujoco()
+    if tuple(int(part) for part in mujoco.__version__.split(".")[:2]) < (4, 2):
+        raise UserError(
+            f"The rig's cloths and soft bodies need MuJoCo 4.2, and this is {mujoco.__version__}. "
+            "Run `pip install --upgrade mujoco`."
+        )
+    assert deformable.uv is not None
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
     spec.option.solver, spec.option.tolerance = mujoco.mjtSolver.mjSOL_CG, 1e-6
     return spec.add_flex(

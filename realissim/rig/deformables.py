@@ -67,8 +67,8 @@ def cloth(rng: np.random.Generator, X_WO: np.ndarray, size: np.ndarray, texture:
     """A flat rectangle, centred on `X_WO`, a frame on the table."""
     uv, index = _grid(size, CLOTH_CELL)
     a, b, c, d = (corner.ravel() for corner in (index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]))
-    flipped = np.indices(np.array(index.shape) - 1).sum(0).reshape(-1, 1) % 2  # so that neither diagonal folds first
-    cells = np.where(flipped, np.c_[a, b, c, a, c, d], np.c_[a, b, d, b, c, d]).reshape(-1, 3)
+    flipped = np.sum(np.divmod(a, index.shape[1]), axis=0)[:, None] % 2  # so that neither diagonal folds first
+    cells = np.where(flipped, np.stack([a, b, c, a, c, d], 1), np.stack([a, b, d, b, c, d], 1)).reshape(-1, 3)
     points = poses.transform_points(X_WO, np.c_[(uv - 0.5) * size, np.full(len(uv), CLOTH_RADIUS)])
     mass, friction = round(rng.uniform(0.5, 0.8) * float(size.prod()), 4), round(rng.uniform(0.65, 0.8), 2)
     return Deformable(
@@ -97,7 +97,9 @@ def soft(rng: np.random.Generator, X_WO: np.ndarray, size: np.ndarray, texture: 
 def _grid(size: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
     """Nodes [N, D] in the unit square or cube, and their indices arranged as the grid."""
     counts = np.round(size / cell).astype(int) + 1
-    return np.indices(counts).reshape(len(counts), -1).T / (counts - 1), np.arange(counts.prod()).reshape(counts)
+    return np.indices(counts.tolist()).reshape(len(counts), -1).T / (counts - 1), np.arange(counts.prod()).reshape(
+        counts
+    )
 
 
 def _spread(rng: np.random.Generator, low: float, high: float) -> float:

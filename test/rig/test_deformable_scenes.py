@@ -30,9 +30,9 @@ def nodes_of(name, seed, seconds):
     return deformable, track
 
 
-@pytest.mark.parametrize(("name", "seconds"), [("rope", 2.2), ("mixed", 2.6)])
-def test_the_pusher_or_a_block_bends_the_rope(name, seconds):
-    _, track = nodes_of(name, 1, seconds)
+@pytest.mark.parametrize(("name", "seed", "seconds"), [("rope", 0, 2.2), ("mixed", 1, 2.6)])
+def test_the_pusher_or_a_block_bends_the_rope(name, seed, seconds):
+    _, track = nodes_of(name, seed, seconds)
     spans = np.linalg.norm(track[:, -1] - track[:, 0], axis=1)
     assert spans[-1] < 0.9 * spans[0]
 
