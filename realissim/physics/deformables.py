@@ -21,12 +21,12 @@ from realissim.scene.description import GRAVITY, Scene, SceneObject
 from realissim.scene.state import ParticleCorrection
 
 KINDS = {"rope": layout.ROPE, "cloth": layout.CLOTH, "soft": layout.SOFT}
-CALMING = {"rope": 2.0, "cloth": 4.0, "soft": 60.0}  # 1/s
+CALMING = {"rope": 3.0, "cloth": 4.0, "soft": 150.0}  # 1/s
 GIVE = {"rope": 0.01, "cloth": 0.03, "soft": 0.1}  # of a tie's length: by how much a correction may change it
 PINCH_WEIGHTS = 5.0  # one contact bears this many times the deformable's weight, and then the shape slips in
 UNSEEN_SIGMA = 0.02  # m; how loosely a correction holds a particle in the directions that no camera sees
-TOUCHES_PER_FACET = 4
-ANSWERS_PER_FACET = 16
+TOUCHES_PER_FACET = 3
+ANSWERS_PER_FACET = 8
 MAX_FIRMNESS = 100.0  # times the scene's stiffness over mass; the steps grow in number with its root
 MAX_SHEAR = 0.5  # rad between a rope and the frames of its particles; a state with more is given new frames
 
@@ -59,6 +59,7 @@ class Deformables:
         state.touches, state.remembered = (scratch(TOUCHES_PER_FACET * facets, layout.Touch) for _ in range(2))
         state.answers = scratch(1 << (ANSWERS_PER_FACET * facets).bit_length(), Answer)
         state.movers, state.moments = scratch(worlds.poses.shape[1], Mover), scratch(size, wp.mat33)
+        state.yielding = scratch(len(scene.bodies), layout.Yielding)
         state.bounds = scratch(len(parts), layout.Box)
         state.bunches = scratch(-(-len(model.outer) // layout.BUNCH), layout.Box)
         self._tensions = scratch(len(model.ties), wp.vec2)
@@ -209,20 +210,25 @@ def _model(scene: Scene, parts: list[Elements], device: str) -> layout.ParticleM
     return model
 
 
+def _pairs(members: np.ndarray) -> np.ndarray:
+    """[N, 2] of those that share a row."""
+    pairs = members[:, list(combinations(range(members.shape[1]), 2))].reshape(-1, 2)
+    return np.unique(np.sort(pairs, 1), axis=0)
+
+
 def _facets(item: SceneObject) -> np.ndarray:
     assert item.elements is not None
-    faces = item.elements[:, [0, 1, 1]] if item.surface is None else item.surface.faces
-    points = np.unique(faces)
-    facets = records(layout.Facet, len(faces) + len(points))
-    facets["particles"] = np.concatenate([faces, np.repeat(points[:, None], 3, 1)])
-    facets["corners"] = np.repeat([2 if item.surface is None else 3, 1], [len(faces), len(points)])
+    faces = np.zeros((0, 3), int) if item.surface is None else item.surface.faces
+    edges = _pairs(faces if len(faces) else item.elements)
+    groups = faces, edges[:, [0, 1, 1]], np.unique(edges)[:, None].repeat(3, 1)
+    facets = records(layout.Facet, sum(map(len, groups)))
+    facets["particles"], facets["corners"] = np.concatenate(groups), np.repeat([3, 2, 1], list(map(len, groups)))
     return facets
 
 
 def _ties(item: SceneObject) -> np.ndarray:
     assert item.elements is not None
-    pairs = item.elements[:, list(combinations(range(item.elements.shape[1]), 2))].reshape(-1, 2)
-    a, b = np.unique(np.sort(pairs, 1), axis=0).T
+    a, b = _pairs(item.elements).T
     ties = records(layout.Tie, len(a))
     ties["a"], ties["b"], ties["span"] = a, b, item.particles.positions[b] - item.particles.positions[a]
     ties["give"] = GIVE[item.kind] ** 2 * (ties["span"] ** 2).sum(1)

@@ -7,7 +7,6 @@ import warp as wp
 
 from realissim.physics.collision_kernels import GRIP_SLACK, distance_to_box
 from realissim.physics.distance_kernels import FAR, MAX_DEPTH, recall_nearest
-from realissim.physics.grip_kernels import OPPOSED
 from realissim.physics.layout_kernels import (
     GRAVITY,
     Answer,
@@ -35,13 +34,14 @@ wp.set_module_options({"enable_backward": False})
 
 # A cloth gives way around a tool and catches on it, so a rod drags it even over a table that is rougher than the rod.
 CLOTH_GRIP = wp.constant(1.0)
-# A cloth's thickness, the table's height and a tool's place are each a millimetre or two out, and a tool that comes this
-# close to the underside from above is there to press on it.
+# A cloth's thickness, the table's height and a tool's place are each a millimetre or two out, and a tool that comes
+# this close to the underside from above is there to press on it.
 CLOTH_LOFT = wp.constant(0.0055)  # m
 PROBES = wp.constant(3)  # steps downhill to a facet's deepest point
-PROBE_STEP = wp.constant(0.0015)  # m beyond the shape's surface that each aims at
-PROBE_SLACK = wp.constant(3.0e-4)  # m over which a known distance is continued as a plane
-GRIP_SINKING = wp.constant(0.001)  # m by which each of two links squeezes what they hold between them
+RIM = wp.constant(0.02)  # as a barycentric weight
+PROBE_GAIN = wp.constant(1.4)  # a step over the distance; from 2 on, they would swing about a sharp edge
+LEAST_PROBE = wp.constant(3.0e-4)  # m
+PROBE_SLACK = wp.constant(2.0e-4)  # m over which a known distance is continued as a plane
 PINCH_WEIGHTS = wp.constant(5.0)  # a contact can pass on this many times the weight of the heaviest body
 
 
@@ -78,6 +78,8 @@ def append_touch(particles: wp.array[Particle], touches: wp.array[Touch], count:
     if count == touches.shape[0]:
         return count
     touch = found
+    touch.gripped = 0
+    touch.settled_drag -= touch.normal * wp.dot(touch.normal, touch.settled_drag)
     touch.level = wp.dot(touch.normal, weighted_position(particles, touch)) - touch.gap
     for corner in range(4):
         weight = touch.weights[corner]
@@ -134,7 +136,7 @@ def deepest_point(
 ) -> Touch:
     """Gives `last` the weights, the distance as `gap`, and the normal of the facet's point nearest to a shape.
 
-    All is in the shape's frame. The gap is `FAR` if that point is a corner, which has a facet of its own.
+    All is in the shape's frame. The gap is `FAR` if that point is on its rim, which has facets of its own.
     """
     touch = last
     touch.gap = FAR
@@ -150,7 +152,7 @@ def deepest_point(
     nearest = Nearest()
     for probe in range(wp.where(count == 1, 1, PROBES + 1)):
         if probe > 0:
-            aim = point - nearest.normal * (wp.max(nearest.distance, 0.0) + PROBE_STEP)
+            aim = point - nearest.normal * (PROBE_GAIN * wp.abs(nearest.distance) + LEAST_PROBE)
             weights = nearest_weights(aim, corners, count)
             if wp.length_sq(weights * corners - point) < 0.25 * PROBE_SLACK * PROBE_SLACK:
                 point = weights * corners
@@ -168,11 +170,18 @@ def deepest_point(
             nearest.normal = last.shape_normal
         if nearest.distance + wp.min(corners * nearest.normal) - wp.dot(point, nearest.normal) > reach:
             return touch
-    if count == 1 or wp.max(weights) < 0.97:
+    if count == 1 or (wp.min(weights[0], weights[1]) > RIM and (count == 2 or weights[2] > RIM)):
+        # At the nearest point the normal is square to the facet. The shape's own swings widely about an edge.
+        along = wp.normalize(corners[1] - corners[0])
+        square = nearest.normal - along * wp.dot(along, nearest.normal)
+        if count == 3:
+            across = wp.normalize(wp.cross(along, corners[2] - corners[0]))
+            square = across * wp.dot(across, nearest.normal)
+        askew = wp.length(square)
         touch.gap = nearest.distance
         touch.weights = wp.vec4(weights[0], weights[1], weights[2], 0.0)
-        touch.shape_normal = nearest.normal
-        touch.arm = point - nearest.normal * nearest.distance
+        touch.shape_normal = wp.where(askew > 0.7 and askew < 0.995, square / askew, nearest.normal)
+        touch.arm = point
     return touch
 
 
@@ -267,20 +276,3 @@ def touch_shapes(
                     touch.max_push = wp.max(pinch, PINCH_WEIGHTS * GRAVITY * heaviest)
                     count = append_touch(particles, state.touches[world], count, touch)
     return count
-
-
-@wp.func
-def grip_facets(solids: ModelArrays, touches: wp.array[Touch], count: int) -> None:
-    """As with bodies, two links on either side of a rope or a cloth press it with a set force."""
-    for index in range(count):
-        touch = touches[index]
-        if is_link(solids, touch.shape):
-            play = float(GRIP_SLACK)
-            for link in range(
-                wp.max(touches[0].shape, solids.body_count), wp.min(touches[count - 1].shape + 1, solids.first_fixture)
-            ):
-                facing = recalled(touches, count, wp.vec2i(link, touch.key[1]))
-                if wp.dot(touch.normal, facing.normal) < OPPOSED:
-                    play = wp.min(play, touch.gap + facing.gap)
-            if play < GRIP_SLACK:
-                touches[index].level = touch.level + 0.5 * play + GRIP_SINKING

@@ -112,7 +112,7 @@ class ModelArrays:
 class WorldArrays:
     poses: wp.array2d[wp.transform]  # [W, S] of the owners' frames
     twists: wp.array2d[wp.spatial_vector]  # [W, B] linear, then angular
-    loads: wp.array2d[wp.spatial_vector]  # [W, B] the accelerations that deformables last gave
+    loads: wp.array2d[wp.spatial_vector]  # [W, B] N and N m from deformables, in the last substep
     active: wp.array2d[wp.uint8]  # [W, S]
     health: wp.array[int]  # [W]
     movers: wp.array2d[Mover]  # [W, S]

@@ -178,7 +178,7 @@ def calm(item: Deformable, particles: wp.array[Particle], duration: float) -> No
         momentum += wp.cross(share, particles[index].velocity - velocity)
         spread += wp.outer(share, arm)
     size = wp.trace(spread) + 1.0e-12
-    spin = wp.inverse(wp.identity(3, float) * 1.001 - spread / size) * momentum / size
+    spin = wp.inverse(wp.identity(3, float) * 1.00001 - spread / size) * momentum / size
     turn = turned(wp.quat_identity(), spin * duration)
     kept = wp.exp(-duration / HOLDING_TIME)
     lost = 1.0 - wp.exp(-item.calming * duration)

@@ -1,17 +1,22 @@
-"""Steps and corrects the deformables of each world. Only a scene that has some compiles this.
-
-A substep follows that of the rigid shapes, which assumed that the particles press as they did in the last. The
-particles then go through the same time in short steps, and the bodies yield to whatever they press more or less.
-"""
+"""Steps and corrects the deformables of each world. Only a scene that has some compiles this."""
 
 import warp as wp
 
-from realissim.physics.facet_kernels import grip_facets, is_near, locate, touch_shapes
-from realissim.physics.layout_kernels import ModelArrays, WorldArrays, turned
+from realissim.physics.coupling_kernels import begin_yielding, give_way, hand_back, move_shapes
+from realissim.physics.facet_kernels import is_near, locate, touch_shapes
+from realissim.physics.layout_kernels import ModelArrays, WorldArrays
 from realissim.physics.material_kernels import calm, orient
 from realissim.physics.particle_correction_kernels import Spring, stride
 from realissim.physics.particle_layout_kernels import ParticleModel, ParticleWorlds
-from realissim.physics.particle_motion_kernels import LEAD, accelerate, land_and_move, rope_tangent, solve_touches
+from realissim.physics.particle_motion_kernels import (
+    LEAD,
+    accelerate,
+    land_and_move,
+    rope_tangent,
+    soften,
+    solve_touches,
+)
+from realissim.physics.pinch_kernels import find_pinches
 from realissim.physics.tangle_kernels import touch_each_other
 
 wp.set_module_options({"enable_backward": False})
@@ -36,16 +41,8 @@ def find_touches(
 ) -> int:
     count = touch_shapes(solids, worlds, model, state, world, travel + MARGIN)
     if gripping:
-        grip_facets(solids, state.touches[world], count)
+        find_pinches(solids, model, model.heaviness[world], state.particles[world], state.touches[world], count)
     return touch_each_other(model, state, world, travel + MARGIN, count)
-
-
-@wp.func
-def move_shapes(solids: ModelArrays, state: ParticleWorlds, world: int, duration: float) -> None:
-    for index in range(solids.first_fixture):
-        mover = state.movers[world, index]
-        state.movers[world, index].position = mover.position + mover.velocity * duration
-        state.movers[world, index].rotation = turned(mover.rotation, mover.spin * duration)
 
 
 @wp.func
@@ -69,34 +66,6 @@ def top_speed(
 
 
 @wp.func
-def hand_back(solids: ModelArrays, worlds: WorldArrays, state: ParticleWorlds, world: int, duration: float) -> None:
-    """Gives each body what the particles did to it beyond the load that its own substep assumed."""
-    for body in range(solids.body_count):
-        before = worlds.movers[world, body]
-        linear = state.movers[world, body].velocity - before.velocity
-        angular = state.movers[world, body].spin - before.spin
-        worlds.loads[world, body] = worlds.loads[world, body] + wp.spatial_vector(linear, angular) / duration
-        # A load that has gone leaves the support that bore it with less to do. It does not throw the body off.
-        force = wp.vec3()
-        torque = wp.vec3()
-        for index in range(worlds.remembered_count[world]):
-            contact = worlds.remembered[world, index]
-            borne = (contact.normal * contact.load + contact.traction) * duration
-            if contact.body == body:
-                force += borne
-                torque += wp.cross(contact.body_arm, borne)
-            elif contact.other == body:
-                force -= borne
-                torque -= wp.cross(contact.other_arm, borne)
-        lift = force * before.inverse_mass
-        turn = before.inverse_inertia * torque
-        whole = wp.dot(force, lift) + wp.dot(torque, turn) + 1.0e-30
-        share = wp.clamp((wp.dot(force, linear) + wp.dot(torque, angular)) / whole, 0.0, 1.0)
-        change = wp.spatial_vector(linear - lift * share, angular - turn * share)
-        worlds.twists[world, body] = worlds.twists[world, body] + change
-
-
-@wp.func
 def run_round(
     solids: ModelArrays,
     worlds: WorldArrays,
@@ -111,9 +80,13 @@ def run_round(
     particles = state.particles[world]
     movers = state.movers[world]
     touches = state.touches[world]
+    yielding = state.yielding[world]
+    soften(particles, touches, count, solids.body_count)
     for index in range(count):
         touches[index].push = touches[index].push * h
         touches[index].drag = touches[index].drag * h
+        touches[index].settled_push = touches[index].settled_push * h
+        touches[index].settled_drag = touches[index].settled_drag * h
     for index in range(particles.shape[0]):
         own = particles[index]
         particles[index].probe = own.position - own.held + own.velocity * (LEAD * h)
@@ -122,10 +95,10 @@ def run_round(
     for _ in range(steps):
         accelerate(model, state, world, h)
         for body in range(solids.body_count):
-            assumed = worlds.loads[world, body] * h
-            movers[body].velocity = movers[body].velocity - wp.spatial_top(assumed)
-            movers[body].spin = movers[body].spin - wp.spatial_bottom(assumed)
-        solve_touches(model, particles, movers, touches, count, h)
+            give_way(yielding, body, worlds.loads[world, body] * -h)
+        solve_touches(model, particles, movers, yielding, touches, count, h)
+        for body in range(solids.body_count):
+            yielding[body].move = yielding[body].move + yielding[body].twist * h
         land_and_move(model, particles, world, h)
     for index in range(particles.shape[0]):
         particles[index].push = particles[index].push / h
@@ -134,6 +107,8 @@ def run_round(
         touch = touches[index]
         touch.push /= h
         touch.drag /= h
+        touch.settled_push /= h
+        touch.settled_drag /= h
         state.remembered[world, index] = touch
     state.remembered_count[world] = count
 
@@ -152,6 +127,7 @@ def step_particles(
     h = timing[0] / float(steps_left)
     for index in range(solids.ground + 1):
         state.movers[world, index] = worlds.movers[world, index]
+    begin_yielding(solids, worlds, state, world)
     move_shapes(solids, state, world, -timing[0])
 
     while steps_left > 0:

@@ -115,6 +115,7 @@ class Particle:
     torque: wp.vec3
     inverse_inertia: float  # only a rope's particles have inertia of their own
     on_table: int
+    crowd: float  # its weights in the touches that are closed
 
 
 @wp.struct
@@ -131,11 +132,26 @@ class Touch:
     level: float  # m: the gap is the weighted sum of the positions along the normal, less this
     gap: float
     mobility: float  # 1/kg
+    softness: float  # 1/kg
     friction: float
     roll: float  # m: the arm with which friction stops a rope turning about itself
     max_push: float
     push: float  # N s in each step; remembered in N
     drag: wp.vec3
+    settled_push: float  # their recent means
+    settled_drag: wp.vec3
+    gripped: int  # `settled_push` is set, not learnt
+
+
+@wp.struct
+class Yielding:
+    """A body during a substep, beyond what its own substep gave it."""
+
+    mobility: wp.spatial_matrix  # its inverse inertia in the directions that its contacts leave free
+    impulse: wp.spatial_vector
+    twist: wp.spatial_vector
+    move: wp.spatial_vector
+    touched: int
 
 
 @wp.struct
@@ -167,6 +183,7 @@ class ParticleWorlds:
     particles: wp.array2d[Particle]  # [W, P]
     cell_rotations: wp.array2d[wp.quat]
     movers: wp.array2d[Mover]  # [W, S] the shapes, as the particles see them during a substep
+    yielding: wp.array2d[Yielding]  # [W, B]
     touches: wp.array2d[Touch]
     remembered: wp.array2d[Touch]  # the last ones that bore forces
     remembered_count: wp.array[int]  # [W]

@@ -1,21 +1,31 @@
 """One short step of the particles: elastic forces, then one sweep over the contacts, which starts from the last.
 
-Contacts act on velocities. As between rigid bodies, only the overlap that a load explains stores energy.
+Contacts act on velocities, and undo an overlap slowly, so that it gives next to no energy.
 """
 
 import warp as wp
 
-from realissim.physics.contact_kernels import apply_impulse
+from realissim.physics.coupling_kernels import give_way, wrench_at
 from realissim.physics.facet_kernels import weighted_position
 from realissim.physics.layout_kernels import GRAVITY, Mover
 from realissim.physics.material_kernels import elastic_forces, nudged
-from realissim.physics.particle_layout_kernels import NO_SHAPE, ROPE, Particle, ParticleModel, ParticleWorlds, Touch
+from realissim.physics.particle_layout_kernels import (
+    NO_SHAPE,
+    ROPE,
+    Particle,
+    ParticleModel,
+    ParticleWorlds,
+    Touch,
+    Yielding,
+)
 
 wp.set_module_options({"enable_backward": False})
 
 LEAD = wp.constant(0.25)  # steps by which the probes are ahead
-SOFTNESS = wp.constant(0.1)  # a contact's compliance over its mobility times the step squared
-EASING_SHARE = wp.constant(0.02)  # of an overlap that a step undoes; from `SOFTNESS` on, contacts would ring
+SOFTNESS = wp.constant(0.15)  # a contact's compliance over its mobility times the step squared
+EASING_SHARE = wp.constant(0.02)  # of an overlap that a step undoes; with the next, well below `SOFTNESS`
+SETTLING_SHARE = wp.constant(0.01)  # in a step
+CLOSED = wp.constant(0.0015)  # m
 EASING_SPEED = wp.constant(0.05)  # m/s
 
 
@@ -28,13 +38,14 @@ def within_cone(drag: wp.vec3, limit: float) -> wp.vec3:
 
 
 @wp.func
-def push_apart(particles: wp.array[Particle], movers: wp.array[Mover], touch: Touch, impulse: wp.vec3) -> None:
+def push_apart(particles: wp.array[Particle], yielding: wp.array[Yielding], touch: Touch, impulse: wp.vec3) -> None:
     for corner in range(4):
         index = touch.particles[corner]
         change = impulse * (touch.weights[corner] * particles[index].inverse_mass)
         particles[index].velocity = particles[index].velocity + change
-    if touch.shape != NO_SHAPE:
-        apply_impulse(movers, touch.shape, touch.arm, -impulse)
+    if touch.shape != NO_SHAPE and touch.shape < yielding.shape[0]:
+        give_way(yielding, touch.shape, wrench_at(touch.arm, -impulse))
+        yielding[touch.shape].touched = 1
 
 
 @wp.func
@@ -53,10 +64,32 @@ def rope_tangent(model: ParticleModel, particles: wp.array[Particle], index: int
 
 
 @wp.func
+def soften(particles: wp.array[Particle], touches: wp.array[Touch], count: int, body_count: int) -> None:
+    """Under a body, touches that share a particle share its mass. Too stiff together, they would make it bounce."""
+    for index in range(particles.shape[0]):
+        particles[index].crowd = 0.0
+    for index in range(count):
+        touch = touches[index]
+        if touch.push > 0.0 or touch.gap < CLOSED:
+            for corner in range(4):
+                own = touch.particles[corner]
+                particles[own].crowd = particles[own].crowd + wp.abs(touch.weights[corner])
+    for index in range(count):
+        touch = touches[index]
+        shared = float(0.0)
+        if touch.shape != NO_SHAPE and touch.shape < body_count:
+            for corner in range(4):
+                own = touch.particles[corner]
+                shared += wp.abs(touch.weights[corner]) * particles[own].crowd * particles[own].inverse_mass
+        touches[index].softness = SOFTNESS * wp.max(touch.mobility, shared)
+
+
+@wp.func
 def solve_touches(
     model: ParticleModel,
     particles: wp.array[Particle],
     movers: wp.array[Mover],
+    yielding: wp.array[Yielding],
     touches: wp.array[Touch],
     count: int,
     h: float,
@@ -64,27 +97,41 @@ def solve_touches(
     for index in range(count):
         if touches[index].push > 0.0:
             touch = touches[index]
-            push_apart(particles, movers, touch, touch.normal * touch.push + touch.drag)
+            push_apart(particles, yielding, touch, touch.normal * touch.push + touch.drag)
     for index in range(count):
         touch = touches[index]
         gap = wp.dot(touch.normal, weighted_position(particles, touch)) - touch.level
         velocity = wp.vec3()
         if touch.shape != NO_SHAPE:
             velocity = -movers[touch.shape].velocity - wp.cross(movers[touch.shape].spin, touch.arm)
+            if touch.shape < yielding.shape[0]:
+                twist = yielding[touch.shape].twist
+                velocity -= wp.spatial_top(twist) + wp.cross(wp.spatial_bottom(twist), touch.arm)
             touches[index].level = touch.level - wp.dot(touch.normal, velocity) * h
         for corner in range(4):
             velocity += particles[touch.particles[corner]].velocity * touch.weights[corner]
         parting = wp.dot(velocity, touch.normal)
         if touch.push == 0.0 and gap > 0.0 and gap + parting * h > 0.0:
+            if touch.gripped == 0:
+                touches[index].settled_push = 0.0
+            touches[index].settled_drag = wp.vec3()
             continue
-        sinking = SOFTNESS * touch.mobility * touch.push
-        closing = wp.max(gap / h, -wp.max(sinking, wp.min(-EASING_SHARE * gap / h, EASING_SPEED)))
-        mass = 1.0 / (touch.mobility * (1.0 + SOFTNESS))
-        push = wp.clamp(touch.push - (parting + closing + sinking) * mass, 0.0, touch.max_push * h)
+        # The contact gives way to a change in its force, which damps it, but not to the force that has settled on it.
+        change = touch.normal * (touch.push - touch.settled_push) + touch.drag - touch.settled_drag
+        velocity += change * touch.softness
+        closing = wp.max(EASING_SHARE * gap / h, -EASING_SPEED)
+        if touch.push == 0.0 and gap > 0.0:
+            closing = gap / h
+        parting = wp.dot(velocity, touch.normal)
+        mass = 1.0 / (touch.mobility + touch.softness)
+        push = wp.clamp(touch.push - (parting + closing) * mass, 0.0, touch.max_push * h)
         drag = within_cone(touch.drag - (velocity - touch.normal * parting) * mass, touch.friction * push)
         touches[index].push = push
         touches[index].drag = drag
-        push_apart(particles, movers, touch, touch.normal * (push - touch.push) + drag - touch.drag)
+        touches[index].settled_drag = wp.lerp(touch.settled_drag, drag, SETTLING_SHARE)
+        if touch.gripped == 0:
+            touches[index].settled_push = wp.lerp(touch.settled_push, push, SETTLING_SHARE)
+        push_apart(particles, yielding, touch, touch.normal * (push - touch.push) + drag - touch.drag)
         if touch.roll > 0.0:
             for corner in range(2):
                 own = touch.particles[corner]

@@ -133,11 +133,11 @@ def step_worlds(
         for body in range(model.body_count):
             mover = movers[body]
             if mover.inverse_mass > 0.0:
-                load = worlds.loads[world, body] * h
+                load = worlds.loads[world, body] * (mover.inverse_mass * h)
                 movers[body].velocity = mover.velocity - wp.vec3(0.0, 0.0, GRAVITY * h) + wp.spatial_top(load)
-                movers[body].spin = mover.spin + wp.spatial_bottom(load)
                 inverse_gyration = in_world_axes(model.shapes[body].inverse_gyration, mover.rotation)
                 movers[body].inverse_inertia = inverse_gyration * mover.inverse_mass
+                movers[body].spin = mover.spin + inverse_gyration * wp.spatial_bottom(load)
         # Contacts are found before they close, so nothing tunnels. A blow may yet give any body the top speed.
         count = find_contacts(model, worlds, world, speed * h + TOUCHING, h)
         find_grips(model, worlds.contacts[world], count)

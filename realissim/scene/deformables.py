@@ -69,8 +69,6 @@ def deformable_object(
     if gaussians is None:
         mesh = _tube(positions, structure.radius) if kind == "rope" else Mesh.plain(form.vertices[form.faces])
         gaussians = _skinned(mesh, kind, color)["gaussians"]
-    if kind == "cloth":
-        gaussians = replace(gaussians, one_sided=False)
     given = {key: value for key, value in material.items() if value is not None}
     return SceneObject(
         name=name,
