@@ -56,7 +56,9 @@ class FlatMap:
     def __init__(self, shots: Sequence[Shot], blocked: Sequence[np.ndarray], grid: Grid) -> None:
         """`blocked`: for each shot, the pixels of things that are not flat."""
         self.grid, self.shots = grid, shots
-        self._open = [~(shot.known | grown(mask, 3)) for shot, mask in zip(shots, blocked, strict=True)]
+        self._open = [
+            ~(shot.known | grown(mask | shot.under_table, 3)) for shot, mask in zip(shots, blocked, strict=True)
+        ]
         self._odd = []
         for shot in shots:
             raised = shot.heights > shot.tolerance
@@ -125,6 +127,11 @@ class FlatMap:
         drop = (height - view.X_TC[2]) / np.minimum(view.rays[..., 2], -1e-3)
         points = (view.X_TC[:3] + view.rays * drop[..., None]).reshape(-1, 3)
         return (area[self.grid.index(points)] & self.grid.holds(points)).reshape(drop.shape) & self._open[shot]
+
+    def has_depth_on(self, area: np.ndarray) -> bool:
+        """If not, it may be something far beyond the table's edge."""
+        shown = [shot.steady[self.pixels_of(area, index)] for index, shot in enumerate(self.shots) if shot.has_depth]
+        return bool(2 * sum(map(np.sum, shown)) > sum(map(len, shown)))
 
     def measured(self, area: np.ndarray, *, exact: bool = False, rounded: bool = False) -> Flat:
         """With its height and, unless its outline is `exact`, with that at the edge in the pictures.

@@ -220,13 +220,8 @@ def _flat_strangers(flats: FlatMap, on_top: np.ndarray, center: np.ndarray) -> l
         area = flats.patches == label
         xy = flats.grid.xy(np.argwhere(area)[:, ::-1])
         wide = shrunk(area, SMALLEST / 2 / flats.grid.cell).any()
-        inside = on_top[area].all() and area[2:-2, 2:-2].sum() == area.sum()
-        if (
-            wide
-            and inside
-            and np.ptp(xy, axis=0).max() < LARGEST
-            and np.linalg.norm(xy.mean(0) - center[:2]) < FARTHEST
-        ):
+        inside = wide and flats.has_depth_on(area) and on_top[area].all() and area[2:-2, 2:-2].sum() == area.sum()
+        if inside and np.ptp(xy, axis=0).max() < LARGEST and np.linalg.norm(xy.mean(0) - center[:2]) < FARTHEST:
             cloud, cells = flats.cloud(area)
             parts = plain_pieces(cloud)
             labels = cells(grow_from(cloud, parts) if len(parts) == 2 else np.zeros(len(cloud), int))

@@ -20,6 +20,7 @@ from realissim.scene.shapes import Gaussians
 from realissim.splatting.renderer import View
 from realissim.splatting.warp_renderer import WarpRenderer
 
+DROP = 0.03  # m under the plane, from which a point is off the table
 KNOWN_MARGIN = 0.012  # m by which a robot may be off where its joints say, or where a camera's pose says
 
 
@@ -82,6 +83,10 @@ class Shot:
     @cached_property
     def on_table(self) -> np.ndarray:
         return np.abs(self.heights) <= self.tolerance
+
+    @cached_property
+    def under_table(self) -> np.ndarray:
+        return (self.depth > 0) & (self.points[..., 2] < -DROP - 2 * self.tolerance)
 
     def project(self, points_T: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Pixels [N, 2], and depths [N] that are 0 outside the picture."""

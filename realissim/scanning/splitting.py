@@ -12,12 +12,13 @@ from scipy.sparse.linalg import splu
 from scipy.spatial import ConvexHull, QhullError, cKDTree
 
 from realissim.scanning.grid import Grid
-from realissim.scanning.pictures import closed, grown, opened, shrunk
+from realissim.scanning.pictures import closed, grown, shrunk
 
 LINK = 1.8  # spacings within which two points are neighbours
 SAME_TINT = 0.075
 PURE = 0.85  # the share of the points above a plain object's footprint that have its colour
 NARROWEST = 0.014  # m, of an object that is told from its neighbour by colour alone
+JOINED = 0.55  # the share of an object's outline that others may touch
 FLUSH = 0.003  # m
 
 
@@ -51,23 +52,32 @@ class Cloud:
 def plain_pieces(cloud: Cloud) -> list[np.ndarray]:
     """Each part of one colour that stands on its own footprint, then what is left over. A print has no footprint."""
     grid = Grid.around(cloud.points[:, :2], 0.02, cloud.spacing / 2)
-    cells, reach = grid.index(cloud.points), NARROWEST / 2 / grid.cell
+    cells, reach = grid.index(cloud.points), NARROWEST / 2 / grid.cell + 1
 
     def footprint(chosen: np.ndarray) -> np.ndarray:
         return ndimage.binary_fill_holes(closed(grown(grid.sums(cloud.points[chosen]) > 0, 1), 2))
+
+    whole = footprint(np.arange(len(cloud)))
+
+    def stands_apart(piece: np.ndarray, area: np.ndarray) -> bool:
+        """It is wide enough, reaches down to the table, and most of its outline is free."""
+        low, high = np.percentile(cloud.points[piece, 2], (3, 97))
+        joined = (rim := area & ~shrunk(area, 1)) & shrunk(whole, reach)
+        return shrunk(area, reach).any() and low <= max(0.01, 0.3 * high) and joined.sum() < JOINED * rim.sum()
 
     pieces, left = [], np.ones(len(cloud), bool)
     for same in _tint_classes(cloud.tints):
         for piece in (np.flatnonzero(same)[part] for part in cloud[same].components()[:4]):
             area = footprint(piece)
-            core = shrunk(area, 2.5)[cells]
-            edge = (area & ~shrunk(area, 3))[cells] & left
-            wide = shrunk(area, reach + 1).any()
-            if wide and same[core].mean() > PURE and same[edge].sum() > 0.7 * edge.sum() and left[piece].mean() > 0.5:
+            core, edge = shrunk(area, 2)[cells], (area & ~shrunk(area, 3))[cells] & left
+            pure = same[core].sum() > PURE * core.sum() and same[edge].sum() > 0.7 * edge.sum()
+            if pure and left[piece].mean() > 0.5 and stands_apart(piece, area):
                 pieces.append(piece)
                 left &= ~area[cells]
-    rest = (np.flatnonzero(left)[part] for part in cloud[left].components()) if pieces else ()
-    pieces += [part for part in rest if opened(footprint(part), reach + 1).any()]
+    for part in [np.flatnonzero(left)[part] for part in cloud[left].components()] if pieces else ():
+        # Flush with a plain part, a patterned one is more likely the rest of the same print.
+        flush = any(are_flush(cloud.points[part], cloud.points[piece]) for piece in pieces)
+        pieces += [part] if not flush and stands_apart(part, footprint(part)) else []
     return pieces if len(pieces) > 1 else [np.arange(len(cloud))]
 
 

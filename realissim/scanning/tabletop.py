@@ -12,12 +12,11 @@ from scipy.spatial import ConvexHull, HalfspaceIntersection
 
 from realissim.scanning.grid import Grid
 from realissim.scanning.pictures import closed, opened
-from realissim.scanning.shots import Shot
+from realissim.scanning.shots import DROP, Shot
 
 REACH = 1.5  # m from the centre
 CELL = 0.005  # m
 BEYOND = 0.25  # m that the table is taken to go on where no camera shows its edge
-DROP = 0.03  # m under the plane, from which a point is off the table
 SHORTEST_EDGE = 0.06  # m
 USUAL_HEIGHT = 0.75  # m, if no floor is seen
 
@@ -55,7 +54,8 @@ def find_tabletop(shots: Sequence[Shot], center: np.ndarray) -> Tabletop:
             continue
         normal = np.array([end[1] - start[1], start[0] - end[0]]) / length
         normal *= np.sign(normal @ (start - inner))
-        if void.reshape(grid.shape)[grid.index(np.linspace(start, end, 30) + 0.04 * normal)].mean() > 0.4:
+        beyond = void.reshape(grid.shape)[grid.index(np.linspace(start, end, 100) + 0.03 * normal)]
+        if beyond.mean() * length > 0.7 * SHORTEST_EDGE:
             sides.append([*normal, -np.percentile(seen @ normal, 99.95) - CELL])
     corners = HalfspaceIntersection(np.array(sides), inner).intersections
     return Tabletop(corners[ConvexHull(corners).vertices], len(sides) > 4, _height(shots))
@@ -65,13 +65,9 @@ def _void(shot: Shot) -> np.ndarray:
     """Where a ray goes on through the table's plane: it ends below, or nothing returns though the plane is in range."""
     to_plane = shot.X_TC[2] / np.maximum(-shot.rays[..., 2], 1e-3)
     silent = opened((shot.depth == 0) & ~shot.known, 4) & (to_plane < shot.depth.max() + 0.1)
-    return silent | opened(closed(_below(shot), 1), 1)
-
-
-def _below(shot: Shot) -> np.ndarray:
-    return (shot.depth > 0) & (shot.points[..., 2] < -DROP - 2 * shot.tolerance)
+    return silent | opened(closed(shot.under_table, 1), 1)
 
 
 def _height(shots: Sequence[Shot]) -> float:
-    below = np.concatenate([-shot.points[_below(shot), 2] for shot in shots])
+    below = np.concatenate([-shot.points[shot.under_table, 2] for shot in shots])
     return float(np.clip(np.percentile(below, 60), DROP, 10)) if len(below) > 300 else USUAL_HEIGHT
