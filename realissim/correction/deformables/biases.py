@@ -3,35 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from realissim.correction.comparison import Exposure
-from realissim.correction.deformables.fitting import Fit
+from realissim.correction.deformables.fitting import Fit, Fitter
+from realissim.correction.deformables.matching import Look
 
 SLOWEST = 0.04  # the share of a miss that is learnt per frame; a camera's first frames count more
-LEAK = np.array([0.02, 0.02, 0.01])  # towards none, since a shift that all cameras share is the object's
+LEAK = 0.02  # towards none, since a shift that all cameras share is the object's
 LEAST_EVIDENCE = 3.0  # 1/px^2
 MOST = np.array([12.0, 12.0, 1.0])  # px of the view
+COARSENESS = 2  # at which cameras are first compared
+LEAST_VOTE = 0.15  # the mean score at a camera's best shift
+DISCORD = 1.5  # px under which cameras agree well enough to learn the rest by and by
 
 
 class Biases:
     def __init__(self, cameras: int) -> None:
-        self._values, self._lessons = np.zeros((cameras, 3)), np.zeros(cameras)
+        self._values, self._lessons = np.zeros((cameras, 3)), np.zeros(cameras)  # frame px: right, down, outwards
+        self._compared: set[int] = set()
 
-    def of(self, exposures: Sequence[Exposure]) -> np.ndarray:
-        """[L, 3] in frame pixels: right, down and outwards."""
-        return self._values[[exposure.camera for exposure in exposures]]
+    def look(self, exposure: Exposure, particles: np.ndarray, use_plate: bool) -> Look:
+        (right, down, outwards), k = self._values[exposure.camera].tolist(), exposure.intrinsics
+        shifted = replace(exposure, intrinsics=replace(k, cx=k.cx + right, cy=k.cy + down))
+        return Look(shifted, particles, use_plate, outwards)
 
-    def learn(self, fit: Fit, still: bool) -> None:
-        """Only from an object at rest, or its lag would pass for the cameras' error."""
-        if not still:
+    def has_compared(self, exposures: Sequence[Exposure]) -> bool:
+        return len(exposures) < 2 or self._compared.issuperset(exposure.camera for exposure in exposures)
+
+    def compare(self, looks: Sequence[Look], fitter: Fitter, up: np.ndarray) -> None:
+        """Once per camera: where it alone would put the whole object, against where most of them would."""
+        shifts, votes, jacobians = fitter.best_shifts(looks, COARSENESS)
+        cameras, heard = np.array([look.exposure.camera for look in looks]), votes > LEAST_VOTE
+        self._compared.update(cameras.tolist())
+        if heard.sum() < 2:
             return
+        shifts, jacobians, left = shifts[heard], jacobians[heard] @ (np.eye(3) - np.outer(up, up)), np.ones((1, 1))
+        for _ in range(12):  # the least sum of distances, by which two cameras outvote a third
+            weights = 1 / np.sqrt(np.linalg.norm(left, axis=1, keepdims=True) + 0.1)
+            move = np.linalg.lstsq((jacobians * weights[..., None]).reshape(-1, 3), (shifts * weights).ravel(), 1e-6)[0]
+            left = shifts - jacobians @ move
+        if np.abs(left).max() > DISCORD:
+            self._values[cameras[heard], :2] += left
+
+    def learn(self, fit: Fit) -> None:
+        """From an object at rest; in motion, its lag would pass for the cameras' error."""
         gradients, information = fit.verdicts["gradient"].sum(1), fit.verdicts["information"].sum(1)
         misses = np.linalg.solve(information + LEAST_EVIDENCE * np.eye(3), gradients[..., None])[..., 0]
-        for look, miss, step in zip(fit.looks, misses, fit.steps, strict=True):
-            camera = look.exposure.camera
-            self._lessons[camera] += 1
-            rate = max(4 / (4 + self._lessons[camera]), SLOWEST)
-            value = self._values[camera]
-            self._values[camera] = (value + rate * (miss * step - LEAK * value)).clip(-MOST * step, MOST * step)
+        cameras, steps = [look.exposure.camera for look in fit.looks], fit.steps[:, None]
+        self._lessons[cameras] += 1
+        rates, values = np.maximum(4 / (4 + self._lessons[cameras, None]), SLOWEST), self._values[cameras]
+        self._values[cameras] = (values + rates * (misses * steps - LEAK * values)).clip(-MOST * steps, MOST * steps)

@@ -76,6 +76,6 @@ class Coloring:
         # Shade falls on all channels alike, and on some of the object only.
         light = seen.sum(1) / (albedo.sum(1) + 1e-3)
         expected = (albedo * light[:, None]).mean(0)
-        gain = np.percentile(light, 70) * (seen.mean(0) + 0.05) / (expected + 0.05)
+        gain = np.sort(light)[int(0.7 * len(light))] * (seen.mean(0) + 0.05) / (expected + 0.05)
         before = self._gains.get(camera, gain)
         self._gains[camera] = (before + GAIN_RATE * (gain - before)).clip(0.1, 10)

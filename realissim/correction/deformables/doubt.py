@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from realissim.correction.deformables.fitting import MATCHED, OPPOSED, Fit
+from realissim.correction.deformables.fitting import CLEAR, MATCHED, OPPOSED, Fit
 from realissim.correction.deformables.patch_kernels import OUTLINES
 from realissim.correction.deformables.structure import Structure
 from realissim.scene.description import SceneObject
@@ -50,7 +50,7 @@ class Doubt:
         if self._at_end.any():
             ends = self._at_end[gaussians] & (fit.patches["corner"] > 0.5) & (fit.patches["weight"] > 0.2)
             ends[:, OUTLINES:] = False
-            against = np.count_nonzero(ends & (match < OPPOSED) & (fit.patches["clear"] > 0.5))
+            against = np.count_nonzero(ends & (match < OPPOSED) & (fit.patches["clear"] > CLEAR))
             if np.count_nonzero(ends & matched) <= 0.3 * against:
                 self._slide += MISPLACED * (against > 1)
                 return np.zeros(len(bound), bool)

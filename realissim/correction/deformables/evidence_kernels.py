@@ -20,6 +20,7 @@ wp.set_module_options({"enable_backward": False, "fast_math": True, "max_unroll"
 
 TILE = 4  # px; only the tiles that some patch reaches are read
 BRIGHTNESS = 0.08  # weighs its logarithm against hue, so that a shadow's edge is a faint pattern and print a strong one
+OFF_PLATE = 0.3  # how far a common colour counts as background where the plate has another: it may be a hand's
 IN_FRONT = 0.003  # m by which a modelled thing must be nearer to hide the object
 DEPTH_GAP = 0.04  # m, likewise for measured depth
 
@@ -62,19 +63,26 @@ def chances(picture: Picture, look: Look, palettes: wp.array[float], index: int,
     thing = palettes[look.picture * BINS * BINS * BINS + bin_of(color)]
     other = wp.where(picture.monochrome != 0, 0.1, 0.5)
     background = surroundings_density(picture, color)
+    stranger = 0.0
     if backed:
         background += 4.0 * other
     elif look.use_plate != 0:
         plate = picture.plate[index]
-        known = color_density(picture, color, wp.vec3(plate[0], plate[1], plate[2]), wp.vec2(0.025, 0.05))
-        background = wp.lerp(background, 0.7 * known[0] + 0.3 * known[1], 0.95 * plate[3])
+        bare = wp.vec3(plate[0], plate[1], plate[2])
+        # The plate may hold a shadow that has gone.
+        bare *= wp.clamp(0.8 * wp.length(color) / (wp.length(bare) + 1.0e-3), 1.0, 1.7)
+        known = color_density(picture, color, bare, wp.vec2(0.025, 0.05))
+        stranger = background * (1.0 - 0.95 * plate[3])
+        background = (0.7 * known[0] + 0.3 * known[1]) * wp.max(plate[3], 0.5)
+        stranger *= other / (other + background)
     if picture.has_mask != 0:
         if picture.mask[index] != wp.uint8(0):
             thing += 2.0 * other
             background *= 0.02
+            stranger *= 0.02
         else:
             thing *= 0.1
-    return wp.vec2(thing, background) / (thing + background + other)
+    return wp.vec2(thing, background + OFF_PLATE * stranger) / (thing + background + stranger + other)
 
 
 @wp.func

@@ -13,8 +13,8 @@ from realissim.correction.alignment import MIN_OUTLINE, Agreement
 from realissim.correction.deformables import system_kernels as kernels
 from realissim.correction.deformables.matching import Look, Matcher
 from realissim.correction.deformables.patch_kernels import OUTLINES, SLOTS
+from realissim.correction.deformables.score_kernels import REACH, SHIFTS
 from realissim.correction.deformables.structure import Structure
-from realissim.scene.bonds import aligned
 from realissim.scene.description import SceneObject
 from realissim.splatting.buffers import Buffer, Launcher
 
@@ -23,8 +23,10 @@ BLURS_AGAIN = (1.5, 0.9)  # when the rendering before was as fine
 SETTLED = 1.5  # px of shift under which a rendering still holds
 MOST_PASSES = 2  # at full resolution
 RESTING = 1.5  # mm above the ground
-SPRING_BACK = 0.1  # of a soft body's strain that a correction would undo, as far as the frames let it
+SPRING_BACK = 0.0  # of a soft body's strain that a correction would undo, as far as the frames let it
+PATTERN_SAY = 0.4  # at most, against the outline's, in whether a fit agrees: a pattern fits again one period on
 END_WEIGHT = 3.0  # of the outline at a rope's end
+CLEAR = 0.95  # `Patch.clear`, from which a patch that does not match speaks against the fit
 MATCHED, OPPOSED = 0.6, 0.3  # of `Verdict.match`: above, and below
 
 
@@ -36,10 +38,18 @@ class Fit:
     patches: np.ndarray  # [L, SLOTS] of `patch_kernels.Patch`
     verdicts: np.ndarray  # [L, SLOTS] of `system_kernels.Verdict`
     agreements: list[Agreement]
-    particles: np.ndarray  # [N, 7] as fitted, at the newest exposure
+    start: np.ndarray  # [N, 7] where they were expected, at the newest exposure
+
+    @property
+    def particles(self) -> np.ndarray:
+        return _moved(self.start, self.moves)
 
     def by_camera(self) -> dict[int, Agreement]:
         return {look.exposure.camera: a for look, a in zip(self.looks, self.agreements, strict=True)}
+
+
+def _moved(particles: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    return np.concatenate([particles[:, :3] + moves, particles[:, 3:]], 1)
 
 
 def _newest(looks: Sequence[Look]) -> Look:
@@ -49,11 +59,13 @@ def _newest(looks: Sequence[Look]) -> Look:
 def _agreements(patches: np.ndarray, verdicts: np.ndarray, steps: np.ndarray, ties: np.ndarray) -> list[Agreement]:
     """Shares of the outline, and of the pattern as far as there is one."""
     weights = patches["weight"].copy()
-    weights[:, OUTLINES:] *= ties["pattern"][patches["gaussian"][:, OUTLINES:]] * 0.5
+    weights[:, OUTLINES:] *= ties["pattern"][patches["gaussian"][:, OUTLINES:]]
     weights[:, :OUTLINES] *= ties["outline"][patches["gaussian"][:, :OUTLINES]]
-    total = np.where(weights[:, :OUTLINES].sum(1) < MIN_OUTLINE / 3, np.inf, weights.sum(1))
+    outline, pattern = weights[:, :OUTLINES].sum(1), weights[:, OUTLINES:].sum(1)
+    weights[:, OUTLINES:] *= np.minimum(PATTERN_SAY * outline / (pattern + 1e-6), 1)[:, None]
+    total = np.where(outline < MIN_OUTLINE / 3, np.inf, weights.sum(1))
     matched = weights * (verdicts["match"] > MATCHED)
-    opposed = weights * (verdicts["match"] < OPPOSED) * patches["clear"]
+    opposed = weights * (verdicts["match"] < OPPOSED) * (patches["clear"] > CLEAR)
     opposed[:, OUTLINES:] *= 0.5  # folds and shade spoil a pattern where nothing is amiss
     inner = patches[:, OUTLINES:]
     unhidden = inner["seen"].any(2).sum(1)
@@ -74,19 +86,13 @@ class Fitter:
     """For one deformable."""
 
     def __init__(self, item: SceneObject, matcher: Matcher, ground: np.ndarray, device: str) -> None:
-        assert item.gaussians.bonds is not None
         self.structure = structure = Structure(item)
-        self._matcher, self._ground, self._bonds, self._is_soft = (
-            matcher,
-            ground,
-            item.gaussians.bonds,
-            item.kind == "soft",
-        )
+        self._matcher, self._ground, self._is_soft = matcher, ground, item.kind == "soft"
         self._radii = item.particles.radii[structure.order]
         self._step, self._edges = Buffer(kernels.Step, device), Buffer(kernels.Edge, device)
         self._nodes, self._ties = Buffer(kernels.Node, device), Buffer(kernels.Tie, device)
         self._moves, self._gradient = Buffer(wp.vec3, device), Buffer(wp.vec3, device)
-        self._matrix, self._biases = Buffer(wp.float32, device), Buffer(wp.vec3, device)
+        self._matrix, self._dilations = Buffer(wp.float32, device), Buffer(wp.float32, device)
         self._verdicts = Buffer(kernels.Verdict, device)
         ties = self._ties.reserve(len(item.gaussians))
         ties["particles"], ties["weights"] = structure.tie_particles, structure.tie_weights
@@ -102,7 +108,7 @@ class Fitter:
             matcher.patches,
             matcher.scores,
             self._ties,
-            self._biases,
+            self._dilations,
             *system,
             self._verdicts,
         )
@@ -115,29 +121,38 @@ class Fitter:
         self._tied["pattern"] = trust * self.structure.habits.pattern
         self._ties.upload(len(trust))
 
-    def fit(self, looks: Sequence[Look], biases: np.ndarray, coarser: Sequence[int] = ()) -> Fit:
-        """First at the `coarser` resolutions. `biases` [L, 3] are the looks' own errors, in frame pixels."""
+    def fit(self, looks: Sequence[Look], coarser: Sequence[int] = ()) -> Fit:
+        """First at the `coarser` resolutions."""
         start = _newest(looks).particles
         total, blurs = np.zeros((len(self._radii), 3)), BLURS
         for coarseness in (*coarser, *[1] * MOST_PASSES):
             steps = self._matcher.match(looks, coarseness)
-            self._biases.write(biases / steps[:, None])
+            self._dilations.write([look.dilation for look in looks] / steps)
             moves = self._solve(looks, coarseness, blurs)
             total += moves
             patches = self._matcher.patches.read(len(looks) * SLOTS).reshape(-1, SLOTS)
             if coarseness == 1:
                 blurs = BLURS_AGAIN
-                pixels = np.linalg.norm(moves, axis=1) * np.abs(patches["jacobian"]).max()
-                if np.percentile(pixels, 90) < SETTLED:
+                pixels = np.sqrt((moves * moves).sum(1)) * np.abs(patches["jacobian"]).max()
+                if np.count_nonzero(pixels > SETTLED) < 0.1 * len(pixels):
                     break
-            looks = [replace(look, particles=self._moved(look.particles, moves)) for look in looks]
+            looks = [replace(look, particles=_moved(look.particles, moves)) for look in looks]
         verdicts = self._verdicts.read(len(looks) * SLOTS).reshape(-1, SLOTS)
         agreements = _agreements(patches, verdicts, steps, self._tied)
-        return Fit(looks, total, steps, patches.copy(), verdicts.copy(), agreements, self._moved(start, total))
+        return Fit(looks, total, steps, patches.copy(), verdicts.copy(), agreements, start)
 
-    def _moved(self, particles: np.ndarray, moves: np.ndarray) -> np.ndarray:
-        particles = particles + np.c_[moves, np.zeros((len(moves), 4))]
-        return aligned(self._bonds, particles) if np.abs(moves).max() > 0.01 else particles
+    def best_shifts(self, looks: Sequence[Look], coarseness: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Per look, in frame pixels: the shift [2] that suits its whole outline, its score, and px per metre [2, 3]."""
+        steps = self._matcher.match(looks, coarseness)
+        patches = self._matcher.patches.read(len(looks) * SLOTS).reshape(-1, SLOTS)[:, :OUTLINES]
+        scores = self._matcher.scores.read(len(looks) * SLOTS * SHIFTS**2).reshape(len(looks), SLOTS, -1)[:, :OUTLINES]
+        weights = patches["weight"] * self._tied["outline"][patches["gaussian"]]
+        weights /= weights.sum(1, keepdims=True) + 1e-6
+        table = (weights[:, None] @ scores)[:, 0]
+        peaks = np.maximum(table - 0.6 * table.max(1, keepdims=True), 0) + 1e-12
+        shifts = peaks @ (np.indices((SHIFTS, SHIFTS)).reshape(2, -1).T[:, ::-1] - REACH) / peaks.sum(1, keepdims=True)
+        jacobians = np.einsum("ls,lsij->lij", weights, patches["jacobian"])
+        return shifts * steps[:, None], table.max(1), jacobians * steps[:, None, None]
 
     def _solve(self, looks: Sequence[Look], coarseness: int, blurs: Sequence[float]) -> np.ndarray:
         """[N, 3] m. The verdicts are then those at the result."""
@@ -157,12 +172,15 @@ class Fitter:
         self._verdicts.reserve(len(looks) * SLOTS)
 
         moves, anchor = np.zeros((count, 3)), structure.anchor / coarseness**2
+        evening = -(structure.evening @ nodes["position"])
+        # From afar it is the outline that tells one period of a pattern from the next.
+        emphasis = (coarseness**2, 1)
         self._moves.write(moves)
         for blur in blurs:
-            self._step.reserve(1)[0] = (structure.band, blur, coarseness**2, self._ground[:3])
+            self._step.reserve(1)[0] = (structure.band, blur, emphasis, self._ground[:3])
             self._step.upload(1)
             self._matrix.write(structure.matrix.ravel())
-            self._gradient.write(-anchor * moves - structure.smoothing @ moves)
+            self._gradient.write(evening - anchor * moves - structure.smoothing @ moves)
             self._add_patches(len(looks) * SLOTS)
             self._add_edges(len(lengths))
             self._add_supports(count)

@@ -31,8 +31,9 @@ TO_LEARN = 0.35  # the share that must match before a camera's colours are learn
 UNSEEN_NS = 100_000_000  # of not being tracked, after which it is searched for
 FIRST_PAUSE_NS, LONGEST_PAUSE_NS = 60_000_000, 2_000_000_000  # between searches in vain
 POOR_FIT = 0.15  # the share that is opposed, from which a tracked one gets a second opinion
+ALONE = 0.008  # m that one camera leaves open along its rays
 STILL = 0.001  # m per tick
-SEEN_SIGMA, HIDDEN_SIGMA = 0.0005, 0.002  # m: how firmly a particle is pulled to where the fit has it
+SEEN_SIGMA, HIDDEN_SIGMA = 0.002, 0.005  # m: how firmly a particle is pulled to where the fit has it
 
 
 class Pull(NamedTuple):
@@ -68,6 +69,7 @@ class Follower:
         self.doubt = Doubt(item, self._fitter.structure)
         self._biases = Biases(len(scene.cameras))
         self._erased: set[int] = set()  # the cameras whose plates hold no trace of it
+        self._has_depth = False
         self._recognised = False  # frames have confirmed its colours
         self.surprise = 0.0  # m, by which the last prediction was off
         self._expected = np.zeros((len(item.particles), 7))
@@ -76,7 +78,10 @@ class Follower:
     @property
     def error(self) -> float:
         """The distance in metres that a particle is likely to be off."""
-        return UNKNOWN_POSE if self.verdict.status is Status.LOST else self.doubt.typical
+        alone = self.verdict.coverage < 1.2 * self.verdict.visible and not self._has_depth
+        return (
+            UNKNOWN_POSE if self.verdict.status is Status.LOST else float(np.hypot(self.doubt.typical, ALONE * alone))
+        )
 
     def restart(self, status: Status) -> None:
         """Forgets all motion so far, and what the frames said about it."""
@@ -103,14 +108,14 @@ class Follower:
         self.doubt.grow(elapsed, self._travel, self.verdict.status is Status.TRACKED)
         for exposure in exposures:
             self.coloring.prepare(exposure.camera, self._cameras.monochrome[exposure.camera])
-        if exposures and self.verdict.is_due(now_ns):
+        if exposures and (self._guesses or self.verdict.is_due(now_ns)):
             fit = self._fit(exposures)
         if exposures and self._cameras.ready and (found := self._search(now_ns, fit)) is not None:
             self.restart(Status.PREDICTED)
             self._erased.clear()
             self._expected = found
             self._cameras.particle_history.overwrite(self.own, found)
-            return Pull(moves, 0.0 * seen, moves, found)
+            return Pull(moves, np.zeros(len(moves)), moves, found)
         if fit is None:
             self.verdict.wait(now_ns)
         else:
@@ -135,21 +140,25 @@ class Follower:
         self._last = particles[:, :3].copy()
         return self._last - self._expected[:, :3]
 
-    def _attempt(self, exposures: Sequence[Exposure], coarser: Sequence[int], guess: np.ndarray | None = None) -> Fit:
+    def _looks(self, exposures: Sequence[Exposure], guess: np.ndarray | None = None) -> list[Look]:
         looks = []
         for exposure in exposures:
             assert exposure.particles is not None
             use_plate = guess is None and exposure.camera in self._erased and self.verdict.status is not Status.LOST
-            looks.append(Look(exposure, exposure.particles[self.own] if guess is None else guess, use_plate))
-        return self._fitter.fit(looks, self._biases.of(exposures), coarser)
+            looks.append(
+                self._biases.look(exposure, exposure.particles[self.own] if guess is None else guess, use_plate)
+            )
+        return looks
 
     def _fit(self, exposures: Sequence[Exposure]) -> Fit:
         """Near the prediction first, since farther off there is more to mistake; and far only if that fails."""
-        fit = self._attempt(exposures, ())
+        if self._cameras.ready and not self._biases.has_compared(fresh := self._cameras.fresh()):
+            self._biases.compare(self._looks(fresh), self._fitter, self._cameras.ground[:3])
+        fit = self._fitter.fit(self._looks(exposures))
         slipped = _opposition(fit) > self._usual_opposition + SLIPPED
         self._slips = self._slips + 1 if slipped else 0
         if slipped and (self._slips < 4 or self._slips % 3 == 0):
-            wide = self._attempt(exposures, WIDER[(self._slips - 1) % len(WIDER)])
+            wide = self._fitter.fit(self._looks(exposures), WIDER[(self._slips - 1) % len(WIDER)])
             if verdict.quality(wide.agreements) > verdict.quality(fit.agreements) + verdict.CLEARLY_BETTER / 2:
                 fit = wide
         self._usual_opposition += 0.1 * (min(_opposition(fit), POOR_FIT) - self._usual_opposition)
@@ -161,7 +170,7 @@ class Follower:
         """With those that the frames show where it is declared, if its own do not fit."""
         if max(agreement.own for agreement in fit.agreements) > 0.8 or not self.dyer.try_seen_colors(exposures):
             return fit
-        trial = self._attempt(exposures, WIDER[0])
+        trial = self._fitter.fit(self._looks(exposures), WIDER[0])
         better = verdict.quality(trial.agreements) > verdict.quality(fit.agreements) + verdict.CLEARLY_BETTER
         if better and verdict.confirms(trial.agreements, verdict.TO_FIND):
             return trial
@@ -181,9 +190,9 @@ class Follower:
         if not self._guesses:
             self._guesses = self._guesser.guesses(exposures[self._failures % len(exposures)], self._expected)
             self._failures += 1
-        elif fit is not None or status is Status.LOST:
-            trial = self._attempt(exposures, WIDER[0], self._guesses.pop(0))
-            rival = -np.inf if fit is None else verdict.quality(fit.agreements) + verdict.CLEARLY_BETTER
+        elif fit is not None:
+            trial = self._fitter.fit(self._looks(exposures, self._guesses.pop(0)), WIDER[0])
+            rival = verdict.quality(fit.agreements) + verdict.CLEARLY_BETTER
             if verdict.confirms(trial.agreements, verdict.TO_FIND) and verdict.quality(trial.agreements) > rival:
                 return aligned(self._bonds, trial.particles)
         if not self._guesses:
@@ -193,8 +202,9 @@ class Follower:
 
     def _learn(self, now_ns: int, fit: Fit, used: np.ndarray) -> None:
         cameras, still = self._cameras, bool(self._travel.mean() < STILL)
-        self._recognised = True
-        self._biases.learn(fit, still)
+        self._recognised, self._has_depth = True, bool(fit.patches["has_gap"].any())
+        if still:
+            self._biases.learn(fit)
         for index, (look, agreement) in enumerate(zip(fit.looks, fit.agreements, strict=True)):
             camera = look.exposure.camera
             if not used[index]:

@@ -18,7 +18,8 @@ from realissim.scene.description import SceneObject
 WIDTH = 480  # px, at most, at which a frame is read
 GAP = 7  # px, such as a finger's, across which two stretches are one
 LEAST_AREA, MOST_AREA = 0.25, 3.0  # of the object's own
-HEADINGS, GUESSES = 24, 3
+HEADINGS, GUESSES = 36, 3
+TURNING = 0.2  # what a guess loses in rank by moving its particles by the object's size
 SAMPLES = 300  # Gaussians by which headings are ranked
 ROPE_POINTS = 300  # at most, through which a rope is traced
 LEAST_LENGTH, MOST_LENGTH = 0.75, 1.3  # of a rope's own
@@ -129,7 +130,7 @@ class Guesser:
             fits = seen[..., 3] * (1 - 2 * np.abs(seen[..., :3] - hues).sum(-1).clip(0, 0.4))
             moved = np.linalg.norm(shape[:, :3] @ R_WS - (present[:, :3] - present[:, :3].mean(0)), axis=-1).mean(1)
             # Of those that look alike, the one that has turned least.
-            scores.append((fits * shown).sum(1) / (shown.sum(1) + 1) - 0.05 * moved / np.sqrt(self._area))
+            scores.append((fits * shown).sum(1) / (shown.sum(1) + 1) - TURNING * moved / np.sqrt(self._area))
         table = np.array(scores)
         peaks = np.where((table >= np.roll(table, 1, 1)) & (table >= np.roll(table, -1, 1)), table, -np.inf)
         chosen = zip(*np.unravel_index(np.argsort(-peaks, axis=None)[:GUESSES], table.shape), strict=True)

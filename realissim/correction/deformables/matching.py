@@ -34,6 +34,7 @@ class Look:
     exposure: Exposure
     particles: np.ndarray  # [N, 7] its own, where they are expected at the exposure
     use_plate: bool  # the plate is known not to contain it
+    dilation: float  # px of the frame by which the seen outline lies outside the rendered one
 
 
 class Window(NamedTuple):

@@ -25,6 +25,7 @@ class Habits:
     bend: float  # between a particle and where its neighbours put it
     lift: float  # of a resting particle
     pattern: float  # the weight of its pattern; a rope's depends on its roll, which no outline shows
+    evening: float = 0.0  # the share of its bends that a correction would take out, as far as the frames let it
 
 
 SPACING = 15.0
@@ -32,7 +33,9 @@ END_LENGTH = 3.0  # before a rope's last particle
 HABITS = {
     "rope": Habits(1, position=15.0, stretched=0.15, shortened=0.15, turn=8.0, bend=2.0, lift=2.0, pattern=0.1),
     "cloth": Habits(2, position=25.0, stretched=0.7, shortened=2.0, turn=8.0, bend=3.0, lift=4.0, pattern=1.0),
-    "soft": Habits(3, position=40.0, stretched=1.5, shortened=1.5, turn=30.0, bend=np.inf, lift=2.0, pattern=1.0),
+    "soft": Habits(
+        3, position=40.0, stretched=1.5, shortened=1.5, turn=30.0, bend=1.0, lift=2.0, pattern=1.0, evening=0.4
+    ),
 }
 
 
@@ -98,10 +101,9 @@ class Structure:
         per_edge = fineness ** (2 - habits.dimensions)
         self.stiffness = per_edge / np.array([habits.stretched, habits.shortened]) ** 2
         smoothing = csgraph.laplacian(((graph + graph.T) > 0) * per_edge / habits.turn**2)
-        if np.isfinite(habits.bend):
-            bending = _bending(rest, bonds.neighbours, habits.dimensions)
-            smoothing = smoothing + bending.T @ bending * (fineness ** (4 - habits.dimensions) / habits.bend**2)
-        smoothing = sparse.csr_matrix(smoothing)
+        bending = _bending(rest, bonds.neighbours, habits.dimensions)
+        bending = sparse.csr_matrix(bending.T @ bending * (fineness ** (4 - habits.dimensions) / habits.bend**2))
+        smoothing = sparse.csr_matrix(smoothing + bending)
 
         joined = np.array(smoothing.nonzero())
         directions = np.c_[np.linalg.eigh(np.cov(rest.T))[1], np.random.default_rng(0).normal(size=(3, 200))]
@@ -111,6 +113,7 @@ class Structure:
         self.band = 3 * int(np.ptp(self.rank[joined], axis=0).max()) + 3
         self.edges = np.sort(self.rank[edges], 1)
         self.smoothing = smoothing[self.order][:, self.order]
+        self.evening = habits.evening * bending[self.order][:, self.order]
         lower = sparse.tril(self.smoothing).tocoo()
         self.matrix = np.zeros((count, 3, self.band), np.float32)  # `smoothing` for each axis, as the kernels store it
         self.matrix[lower.col, :, 3 * (lower.row - lower.col)] = lower.data[:, None]

@@ -49,7 +49,7 @@ class Step:
 
     band: int  # entries per column
     blur: float  # px within which a patch's scores are heeded
-    emphasis: float  # of all patches
+    emphasis: wp.vec2  # of all outlines, and of all patterns
     up: wp.vec3
 
 
@@ -87,13 +87,13 @@ def add_patches(
     patches: wp.array[Patch],
     scores: wp.array[float],
     ties: wp.array[Tie],
-    biases: wp.array[wp.vec3],
+    dilations: wp.array[float],
     moves: wp.array[wp.vec3],
     matrix: wp.array[float],
     gradient: wp.array[wp.vec3],
     verdicts: wp.array[Verdict],
 ) -> None:
-    """A Newton step on each patch's scores, blurred. `biases` are a look's own errors."""
+    """A Newton step on each patch's scores, blurred. `dilations` are per look, in its pixels."""
     index = wp.tid()
     patch = patches[index]
     verdicts[index] = Verdict()
@@ -101,7 +101,6 @@ def add_patches(
         return
     step = steps[0]
     tie = ties[patch.gaussian]
-    bias = biases[index // SLOTS]
     moved = wp.vec3()
     for k in range(4):
         moved += moves[tie.particles[k]] * tie.weights[k]
@@ -109,7 +108,7 @@ def add_patches(
     stiffness = wp.mat33()
     if patch.weight > 0.0:
         jacobian = patch.jacobian * 0.001
-        shift = jacobian * moved + wp.vec2(bias[0], bias[1]) + patch.outwards * bias[2]
+        shift = jacobian * moved + patch.outwards * dilations[index // SLOTS]
         variance = step.blur * step.blur
         across = Taper()
         for i in range(SHIFTS):
@@ -132,9 +131,9 @@ def add_patches(
         outer = wp.outer(mean, mean)
         bend = positive_part(wp.identity(2, float) - (moments / total - outer) / variance) + outer * (0.1 / variance)
         match = total / (total + BY_CHANCE * 6.283 * step.blur)
-        weight = match * patch.weight * step.emphasis / (PIXEL_NOISE * PIXEL_NOISE)
+        weight = match * patch.weight / (PIXEL_NOISE * PIXEL_NOISE)
         on_outline = index % SLOTS < OUTLINES
-        weight *= wp.where(on_outline, tie.outline, tie.pattern)
+        weight *= wp.where(on_outline, tie.outline * step.emphasis[0], tie.pattern * step.emphasis[1])
         corner = patch.corner * wp.where(on_outline, tie.corner, 1.0)
         directions = patch.across * (1.0 - corner) + wp.identity(2, float) * corner
         pull = directions * (directions * mean)
