@@ -129,10 +129,11 @@ class Sources:
                 channel.follow()
 
     def mute(self, cameras: Collection[str]) -> None:
-        """Unsubscribes from the images of these cameras, and subscribes to those of all others."""
+        """Unsubscribes from the images of these cameras, and leaves those of all others to `follow`."""
         for channel in self._channels:
             channel.is_muted = channel.subscription.role in _IMAGE_ROLES and channel.subscription.owner in cameras
-            channel.follow()
+            if channel.is_muted:
+                channel.follow()
 
     def deliver(self, until_ns: int, now_ns: int) -> None:
         """Gives `Inputs` what had come by `until_ns`, as a replay would. Both times are on the twin's clock."""

@@ -68,6 +68,8 @@ def test_it_tracks_the_sample_and_stamps_each_tick_alike(peer, cleanup):
         *["simulator", "estimator", "camera_front", "camera_left", "camera_right"]
     }
 
+    peer.until(lambda: all(publisher.wait_for_all_acked() for publisher in lab.publishers.values()))
+    lab.tick()  # takes the last messages, which would otherwise be dated somewhere in the long step below
     assert peer.call(Trigger, "/twin/relocate").success
     assert stack.twin.snapshot().objects["tblock"].status == "lost"
     entries = lab.tick(30)
