@@ -89,7 +89,7 @@ class _Descent:
 
     def step(self, views: Sequence[Gradients]) -> None:
         self._steps += 1
-        totals = {name: sum(getattr(view, name) for view in views) for name in (*RATES, "weights")}
+        totals = {name: np.sum([getattr(view, name) for view in views], 0) for name in (*RATES, "weights")}
         self.strain += sum(np.linalg.norm(view.means, axis=1) for view in views)
         # A colour's gradient grows with how much of it is seen; dividing that out makes it the colour's error.
         typical = totals["weights"].sum() / max(np.count_nonzero(totals["weights"] > 0.01), 1)

@@ -20,6 +20,7 @@ STRIPE = 0.008  # m; a gap of the table's colour, as in a print, is bridged up t
 NARROWEST = 0.003  # m, halved
 LARGEST_SHARE = 0.25  # of the map, which a patch of one brightness may cover
 THINNEST = 0.001  # m
+FAINTEST = 0.0012  # m, the least step that depth alone is trusted with
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,8 @@ class FlatMap:
             raised = shot.heights > shot.tolerance
             self._odd.append(np.maximum(odd_colors(shot), raised) if shot.mask is None else shot.mask * np.float32(1))
         self.rgb, odd, self._seen = self._blend(grid, 0.002, self._odd)
-        self.patches = self._patches(odd > 0.5)
+        self.odd = odd > 0.5
+        self.patches = self._patches(self.odd | grown(self._slightly_raised(), 1))
 
     def _blend(self, grid: Grid, height: float | np.ndarray, odd: Sequence[np.ndarray | None]) -> list[np.ndarray]:
         """Colour, the mean of those of `odd` that are given, and whether a cell is seen."""
@@ -78,8 +80,20 @@ class FlatMap:
             sums[:, :4] += weight[:, None] * np.c_[sample(shot.rgb, pixels), np.ones(len(points))]
             if picture is not None:
                 sums[:, 4:] += weight[:, None] * np.c_[sample(picture, pixels), np.ones(len(points))]
-        sums = sums.reshape(*grid.shape, 6)
-        return [sums[..., :3] / (sums[..., 3:4] + 1e-9), sums[..., 4] / (sums[..., 5] + 1e-9), sums[..., 3] > 0]
+        maps = sums.reshape(*grid.shape, 6)
+        return [maps[..., :3] / (maps[..., 3:4] + 1e-9), maps[..., 4] / (maps[..., 5] + 1e-9), maps[..., 3] > 0]
+
+    def _slightly_raised(self) -> np.ndarray:
+        """Over many pixels of several views, depth shows a step that is within the noise of each."""
+        if any(shot.mask is not None for shot in self.shots):
+            return np.zeros(self.grid.shape, bool)
+        points = np.vstack(
+            [shot.points[free & shot.on_table] for shot, free in zip(self.shots, self._open, strict=True)]
+        )
+        total, count = (cv2.GaussianBlur(self.grid.sums(points, v), (0, 0), 2.5) for v in (points[:, 2], 1.0))
+        dense = count > 0.4 * np.median(count[count > 0]) if count.any() else count > 0
+        heights = total / (count + 1e-9)
+        return dense & (heights > max(FAINTEST, 8 * np.median(np.abs(heights[dense])) if dense.any() else 0))
 
     def _patches(self, odd: np.ndarray) -> np.ndarray:
         """Labels. What an object hides counts as part of a patch that surrounds it."""

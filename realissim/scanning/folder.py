@@ -89,7 +89,7 @@ def _fill(draft: Path, order: Order, scene: Scene, scanned: Scanned) -> dict[str
     (draft / SCENE).write_text(text, encoding="utf-8")
 
     (draft / VIEWS).mkdir()
-    views = {}
+    views: dict[str, dict[str, float]] = {}
     for proof in proofs(scene, scanned):
         path = draft / VIEWS / f"{len(views) + 1:02d}-{topic_token(proof.name)}.png"
         path.write_bytes(cv2.imencode(".png", proof.picture[..., ::-1])[1].tobytes())

@@ -123,8 +123,9 @@ def _refined(plane: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.n
 
 def _with_roughness(shot: Shot) -> Shot:
     """Measured on the table, so it includes how far the sensor bends it."""
-    near = (shot.depth > 0) & (np.abs(shot.points[..., 2]) < 2 * ON_PLANE) & (shot.rays[..., 2] < -0.2)
+    near = (np.abs(shot.heights) < 2 * ON_PLANE) & (shot.rays[..., 2] < -0.2)
     if near.sum() < 100:
         return shot
-    errors = shot.points[near, 2] / shot.rays[near, 2] / shot.depth[near] ** 2
-    return replace(shot, roughness=float(1.48 * np.median(np.abs(errors))))
+    errors = np.array([shot.points[near, 2], shot.heights[near]]) / shot.rays[near, 2] / shot.depth[near] ** 2
+    roughness, waviness = (1.48 * np.median(np.abs(errors), axis=1)).tolist()
+    return replace(shot, roughness=roughness, waviness=waviness)

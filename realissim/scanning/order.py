@@ -49,7 +49,7 @@ class Order:
                 raise UserError(f"{path} is no picture. Save the mask as a PNG.")
             image = np.atleast_3d(image)
             cut_out = image.shape[2] == 4 and not image[..., 3].all()
-            mask = image[..., 3] > 0 if cut_out else image[..., :3].any(2)
+            mask = image[..., 3] > 0 if cut_out else image[..., :3].max(2) > 0
             if mask.all() or not mask.any():
                 raise UserError(
                     f"{path} marks {'everything' if mask.any() else 'nothing'}. Make it zero but on the object."

@@ -145,6 +145,9 @@ def _is_loose(points: np.ndarray, shots: Sequence[Shot], pixels: Sequence[np.nda
     low = points[:, 2].min() < max(0.02, 0.5 * points[:, 2].max())
     if not low or np.ptp(points, axis=0).max() < SMALLEST or np.linalg.norm((points.mean(0) - center)[:2]) > FARTHEST:
         return False
+    clearly = [shot.heights[mask] / shot.tolerance[mask] for shot, mask in zip(shots, pixels, strict=True)]
+    if np.median(np.concatenate(clearly)) < 1.5:  # a crest of the sensor's noise
+        return False
     beside_known = sum((grown(shot.known, 4) & mask).sum() for shot, mask in zip(shots, pixels, strict=True))
     whole = any(mask.any() and mask[4:-4, 4:-4].sum() == mask.sum() for mask in pixels)
     return whole and beside_known < 0.5 * sum(mask.sum() for mask in pixels) and np.ptp(points, axis=0).max() < LARGEST
@@ -220,7 +223,13 @@ def _flat_strangers(flats: FlatMap, on_top: np.ndarray, center: np.ndarray) -> l
         area = flats.patches == label
         xy = flats.grid.xy(np.argwhere(area)[:, ::-1])
         wide = shrunk(area, SMALLEST / 2 / flats.grid.cell).any()
-        inside = wide and flats.has_depth_on(area) and on_top[area].all() and area[2:-2, 2:-2].sum() == area.sum()
+        inside = (
+            wide
+            and flats.odd[area].mean() > 0.4
+            and flats.has_depth_on(area)
+            and on_top[area].all()
+            and area[2:-2, 2:-2].sum() == area.sum()
+        )
         if inside and np.ptp(xy, axis=0).max() < LARGEST and np.linalg.norm(xy.mean(0) - center[:2]) < FARTHEST:
             cloud, cells = flats.cloud(area)
             parts = plain_pieces(cloud)

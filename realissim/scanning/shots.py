@@ -40,6 +40,7 @@ class Shot:
     known_depth: np.ndarray  # m, of those; 0 where there is no picture
     gain: np.ndarray  # [3] of this camera, relative to the others
     roughness: float = 0.004  # 1/m: the depth's standard deviation over its square
+    waviness: float = 0.002  # 1/m: what is left of that in `heights`; stereo sensors err in waves, which stay
 
     @property
     def has_depth(self) -> bool:
@@ -78,7 +79,7 @@ class Shot:
     @cached_property
     def tolerance(self) -> np.ndarray:
         """m of `heights` within which a pixel may show the table."""
-        return np.maximum(2.0 * self.noise * np.abs(self.rays[..., 2]), 0.003)
+        return np.maximum(4 * self.waviness * self.depth**2 * np.abs(self.rays[..., 2]), 0.003)
 
     @cached_property
     def on_table(self) -> np.ndarray:

@@ -63,7 +63,7 @@ def plain_pieces(cloud: Cloud) -> list[np.ndarray]:
         """It is wide enough, reaches down to the table, and most of its outline is free."""
         low, high = np.percentile(cloud.points[piece, 2], (3, 97))
         joined = (rim := area & ~shrunk(area, 1)) & shrunk(whole, reach)
-        return shrunk(area, reach).any() and low <= max(0.01, 0.3 * high) and joined.sum() < JOINED * rim.sum()
+        return bool(shrunk(area, reach).any() and low <= max(0.01, 0.3 * high) and joined.sum() < JOINED * rim.sum())
 
     pieces, left = [], np.ones(len(cloud), bool)
     for same in _tint_classes(cloud.tints):
@@ -83,7 +83,7 @@ def plain_pieces(cloud: Cloud) -> list[np.ndarray]:
 
 def _tint_classes(tints: np.ndarray) -> list[np.ndarray]:
     """Masks of the common colours."""
-    classes, left = [], np.ones(len(tints), bool)
+    classes, left = list[np.ndarray](), np.ones(len(tints), bool)
     while left.sum() > max(0.03 * len(tints), 20) and len(classes) < 10:
         some = tints[left][:: left.sum() // 300 + 1]
         close = np.linalg.norm(some[:, None] - some, axis=2) < SAME_TINT

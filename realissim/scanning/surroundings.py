@@ -38,7 +38,8 @@ def surroundings(
     orientations = Rotation.from_matrix(np.stack([across, np.cross(normals, across), normals], -1)).as_quat()
     scales = spacings[:, None] * (WIDTH, WIDTH, 0.02)
     arrays = means, orientations, scales, np.full(len(means), 0.99), colors.clip(0, 1), normals
-    return Gaussians(*(array.astype(np.float32) for array in arrays), lit=True)  # type: ignore[arg-type]
+    means, orientations, scales, opacities, colors, normals = (array.astype(np.float32) for array in arrays)
+    return Gaussians(means, orientations, scales, opacities, colors, normals, lit=True)
 
 
 def _from_above(shots: Sequence[Shot], free: Sequence[np.ndarray], grid: Grid) -> np.ndarray:
@@ -58,9 +59,9 @@ def _from_above(shots: Sequence[Shot], free: Sequence[np.ndarray], grid: Grid) -
         )
         weight *= 1 if shot.has_depth else 0.01
         sums += weight[:, None] * np.c_[sample(shot.rgb, pixels), np.ones(len(points))]
-    sums = sums.reshape(*grid.shape, 4)
-    seen = sums[..., 3] > 1e-9
-    return filled(sums[..., :3] / (sums[..., 3:] + 1e-12), seen) if seen.any() else np.full((*grid.shape, 3), 0.5)
+    maps = sums.reshape(*grid.shape, 4)
+    seen = maps[..., 3] > 1e-9
+    return filled(maps[..., :3] / (maps[..., 3:] + 1e-12), seen) if seen.any() else np.full((*grid.shape, 3), 0.5)
 
 
 def _table(

@@ -103,7 +103,9 @@ def object_from_scan(
         raise UserError(f"the body was scanned as `kind: {scan.kind}`. Write that, or scan it again as {kind}.")
     gaussians = scan.gaussians
     if color is not None:
-        gaussians = replace(gaussians, colors=np.tile(np.float32(color), (len(gaussians), 1)), lit=False, unseen=None)
+        gaussians = replace(
+            gaussians, colors=np.tile(np.array(color, np.float32), (len(gaussians), 1)), lit=False, unseen=None
+        )
     if kind in DEFORMABLE_KINDS:
         from realissim.scene.deformables import deformable_object
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import warp as wp
@@ -48,7 +49,9 @@ class Drawing:
         area = self._sharp_area + PIXEL_VARIANCE * (uu + vv + PIXEL_VARIANCE)
         self._fading = np.sqrt(self._sharp_area / area)
 
-        self._table = table = np.zeros(max(len(shown), 1), kernels.Flat.numpy_dtype())[: len(shown)]
+        struct: Any = kernels.Flat
+        table: Any = np.zeros(len(shown), struct.numpy_dtype())
+        self._table = table
         table["center"], table["color"] = slopes * focal + (k.cx, k.cy), gaussians.colors[shown]
         table["conic"] = np.c_[vv + PIXEL_VARIANCE, -uv, uu + PIXEL_VARIANCE] / area[:, None]
         table["opacity"] = gaussians.opacities[shown] * self._fading

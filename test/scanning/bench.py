@@ -30,10 +30,11 @@ def thing(shape, pose, color, **options):
     return Thing(mesh(shape), pose, color, **options)
 
 
-def sensed(depth, rng, noise):
+def sensed(depth, rng, noise, waves):
     """With noise (m at half a metre) that grows with the distance, holes at edges, and millimetre steps."""
     jump = cv2.dilate(depth, None) - cv2.erode(depth, None) > 0.02
-    noisy = depth + noise * (2 * depth) ** 2 * rng.standard_normal(depth.shape)
+    swell = cv2.GaussianBlur(rng.standard_normal(depth.shape), (0, 0), 3)
+    noisy = depth + (2 * depth) ** 2 * (noise * rng.standard_normal(depth.shape) + waves * swell / swell.std())
     lost = (rng.random(depth.shape) < np.where(jump, 0.6, 0.005)) | (depth > 3)
     return np.where(lost, 0, noisy.round(3)).astype(np.float32)
 
@@ -46,6 +47,7 @@ class Bench:
     eyes: tuple = tuple(EYES.values())
     robot: object = None
     noise: float = 0.0012
+    waves: float = 0.0  # noise that neighbouring pixels share, as in a stereo sensor
     masks: bool = False
     X_WT: np.ndarray = field(default_factory=lambda: poses.IDENTITY)
     errors: dict = field(default_factory=dict)  # camera -> how far its declared pose is off, as a displacement
@@ -79,7 +81,10 @@ class Bench:
         rng, frames = np.random.default_rng(0), []
         for index in range(len(self.eyes)):
             painting = self.painting(self.pose(index))
-            rgb, depth = expose(painting.colors, rng, self.gains[index]), sensed(painting.depth, rng, self.noise)
+            rgb, depth = (
+                expose(painting.colors, rng, self.gains[index]),
+                sensed(painting.depth, rng, self.noise, self.waves),
+            )
             frames.append(
                 Frame(f"c{index}", START_NS, rgb, LENS, depth=depth, mask=painting.mask if self.masks else None)
             )

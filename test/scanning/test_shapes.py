@@ -40,12 +40,13 @@ def test_a_shape_is_recovered_with_its_hidden_faces(item):
     [
         ({"eyes": (EYES["front"],)}, 1.3),
         ({"noise": 0.004}, 1.5),
+        ({"waves": 0.002}, 1.5),
         ({"errors": {0: [0.008, -0.006, 0.005, 0.01, 0, 0], 1: [-0.008, 0.006, -0.005, -0.01, 0, 0]}}, 1.5),
     ],
-    ids=["one camera", "noisy", "miscalibrated"],
+    ids=["one camera", "noisy", "wavy", "miscalibrated"],
 )
 def test_a_box_survives_a_poor_rig(options, most):
-    (form,) = Bench([BOX], **options).forms((0, 0, 0.04))
+    (form,) = Bench([BOX], **options).forms()
     assert error_mm(form, BOX) < most
 
 
@@ -129,6 +130,12 @@ def test_a_ropes_centre_line_is_recovered(diameter):
     assert cKDTree(dense).query(form.vertices)[0].mean() < 0.0012
     assert np.linalg.norm(np.diff(form.vertices, axis=0), axis=1).sum() == pytest.approx(0.36 - diameter / 2, abs=0.012)
     assert form.thickness == pytest.approx(diameter, abs=0.002)
+
+
+def test_a_cloth_of_nearly_the_tables_colour_is_found_by_its_thickness():
+    cloth = thing((0.2, 0.15, 0.003), at(z=0.0015), (0.66, 0.585, 0.48))
+    (form,) = Bench([cloth]).forms(Request("cloth", "cloth", np.array([0, 0, 0.003])))
+    assert solid(form).area == pytest.approx(0.03, rel=0.1)
 
 
 def test_a_cloths_sheet_is_recovered_across_stripes_of_the_tables_colour():
