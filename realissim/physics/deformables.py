@@ -22,7 +22,7 @@ from realissim.scene.state import ParticleCorrection
 
 KINDS = {"rope": layout.ROPE, "cloth": layout.CLOTH, "soft": layout.SOFT}
 CALMING = {"rope": 3.0, "cloth": 4.0, "soft": 150.0}  # 1/s
-GIVE = {"rope": 0.01, "cloth": 0.03, "soft": 0.1}  # of a tie's length: by how much a correction may change it
+GIVE = {"rope": 0.002, "cloth": 0.03, "soft": 0.1}  # of a tie's length: by how much a correction may change it
 PINCH_WEIGHTS = 5.0  # one contact bears this many times the deformable's weight, and then the shape slips in
 UNSEEN_SIGMA = 0.02  # m; how loosely a correction holds a particle in the directions that no camera sees
 TOUCHES_PER_FACET = 3

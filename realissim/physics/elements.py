@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +11,8 @@ from realissim.physics.mirror import records
 from realissim.physics.particle_layout_kernels import Cell, Hinge, Panel, Segment
 from realissim.scene.deformables_lattice import tightest_axes
 from realissim.scene.description import GRAVITY, SceneObject
+
+_log = logging.getLogger(__name__)
 
 MAX_RATE = 20_000.0  # rad/s; a stiffness that would vibrate faster is lowered, which bounds the cost of a step
 SLIVER = 2.0  # an element that is this much stiffer for its mass than most is lowered to that
@@ -56,6 +59,12 @@ def _tempered(members: np.ndarray, stiffness: np.ndarray, masses: np.ndarray) ->
     return kept, float(np.sqrt((_shared(members, per_member * kept[:, None], len(masses)) / masses).max()))
 
 
+def _warn_if_lowered(item: SceneObject, key: str, kept: np.ndarray) -> None:
+    if len(kept) and (share := float(np.median(kept))) < 0.9:
+        most = share * getattr(item.material, key)
+        _log.warning(f"{item.name}: `{key}` is too high to simulate at this mass and size, and acts as {most:.2g}.")
+
+
 def _segments(item: SceneObject, members: np.ndarray, lengths: np.ndarray, masses: np.ndarray) -> Elements:
     material = item.material
     stretch, bend, twist = (
@@ -69,11 +78,13 @@ def _segments(item: SceneObject, members: np.ndarray, lengths: np.ndarray, masse
     inertias = masses * gyration
     bend_kept, bend_rate = _tempered(members, 2 * bend, inertias)
     twist_kept, twist_rate = _tempered(members, 2 * twist, inertias)
+    for key, share in (("stretch_stiffness", kept), ("bend_stiffness", bend_kept), ("twist_stiffness", twist_kept)):
+        _warn_if_lowered(item, key, share)
     segments = records(Segment, len(members))
     segments["first"], segments["span"] = members[:, 0], np.diff(item.particles.positions, axis=0)
     segments["stretch"], segments["bend"], segments["twist"] = stretch * kept, bend * bend_kept, twist * twist_kept
     bend_rate, shear_rate = max(bend_rate, twist_rate), rate * lengths.max() / (2 * np.sqrt(gyration))
-    return Elements(segments, masses, float(np.linalg.norm([rate, shear_rate, bend_rate])), bend_rate, inertias)
+    return Elements(segments, masses, float(np.linalg.norm([rate, shear_rate, bend_rate])), inertias=inertias)
 
 
 def _panels(item: SceneObject, members: np.ndarray, areas: np.ndarray, masses: np.ndarray) -> Elements:
@@ -90,6 +101,8 @@ def _panels(item: SceneObject, members: np.ndarray, areas: np.ndarray, masses: n
     bound = areas[:, None] * np.abs(gradients.swapaxes(1, 2) @ gradients).sum(2)
     stretch_kept, stretch_rate = _tempered(members, bound * material.stretch_stiffness, masses)
     shear_kept, shear_rate = _tempered(members, bound * material.shear_stiffness, masses)
+    _warn_if_lowered(item, "stretch_stiffness", stretch_kept)
+    _warn_if_lowered(item, "shear_stiffness", shear_kept)
     panels = records(Panel, len(members))
     panels["particles"], panels["warp"], panels["weft"] = members, weights[:, 0], weights[:, 1]
     heights = np.random.default_rng(0).normal(0, UNEVENNESS * np.sqrt(areas.mean()), len(rest))
@@ -121,6 +134,7 @@ def _hinges(item: SceneObject, faces: np.ndarray, masses: np.ndarray) -> tuple[n
     stiffness = item.material.bend_stiffness * 2 * np.linalg.norm(edge[:, 0], axis=1) / heights.sum(1)
     bound = stiffness[:, None] * np.abs(weights) * np.abs(weights).sum(1, keepdims=True)
     kept, rate = _tempered(members, bound, masses)
+    _warn_if_lowered(item, "bend_stiffness", kept)
     hinges = records(Hinge, len(members))
     hinges["particles"], hinges["weights"], hinges["stiffness"] = members, weights, stiffness * kept
     return hinges, rate
@@ -136,6 +150,7 @@ def _cells(item: SceneObject, members: np.ndarray, volumes: np.ndarray, masses: 
     fit = np.linalg.inv(offsets.swapaxes(1, 2) @ offsets + 1e-6 * sides[:, None, None] ** 2 * np.eye(3))
     spreads = np.linalg.eigvalsh(fit)
     kept, rate = _tempered(members, volumes * (2 * shear * spreads[:, -1] + bulk * spreads.sum(1)), masses)
+    _warn_if_lowered(item, "youngs_modulus", kept)
     cells = records(Cell, len(members))
     cells["particles"], cells["offsets"], cells["fit"] = members, offsets, fit
     cells["shear"], cells["bulk"] = shear * volumes * kept, bulk * volumes * kept

@@ -18,9 +18,9 @@ from realissim.physics.particle_layout_kernels import (
 
 wp.set_module_options({"enable_backward": False})
 
-BEND_RELAXATION = wp.constant(0.02)  # s: the viscosity of bending and twisting over their stiffness
+BEND_RELAXATION = wp.constant(0.01)  # s: the viscosity of bending over its stiffness
 HOLDING_TIME = wp.constant(0.4)  # s
-BEND_DAMPING_SHARE = wp.constant(0.25)  # of the step's stability that this viscosity may use
+BEND_DAMPING_SHARE = wp.constant(0.25)  # of the step's stability that a cloth's viscosity may use
 
 
 @wp.func
@@ -43,7 +43,7 @@ def add_force(particles: wp.array[Particle], index: int, force: wp.vec3) -> None
 
 
 @wp.func
-def segment_forces(particles: wp.array[Particle], segment: Segment, lead: float, relaxation: float) -> None:
+def segment_forces(particles: wp.array[Particle], segment: Segment, lead: float) -> None:
     """A Cosserat rod: the segment follows the mean of its particles' frames, and they resist turning apart."""
     a = particles[segment.first]
     b = particles[segment.first + 1]
@@ -53,13 +53,35 @@ def segment_forces(particles: wp.array[Particle], segment: Segment, lead: float,
     force = (b.probe - a.probe - ahead) * segment.stretch
     lever = wp.cross(b.position - a.position, force) * 0.5
     apart = second * wp.quat_inverse(a.rotation)
-    angle = wp.vec3(apart[0], apart[1], apart[2]) * (6.0 / (2.0 + apart[3])) + (b.spin - a.spin) * relaxation
+    angle = wp.vec3(apart[0], apart[1], apart[2]) * (6.0 / (2.0 + apart[3])) + (b.spin - a.spin) * lead
     twist = along * (wp.dot(along, angle) / wp.length_sq(along))
     moment = (angle - twist) * segment.bend + twist * segment.twist
     particles[segment.first].force = a.force + force
     particles[segment.first + 1].force = b.force - force
     particles[segment.first].torque = a.torque + lever + moment
     particles[segment.first + 1].torque = b.torque + lever - moment
+
+
+@wp.func
+def even_out_spins(model: ParticleModel, item: Deformable, particles: wp.array[Particle], h: float) -> None:
+    """A rope's viscosity over the time `h`. Too strong to apply as a torque, it is solved along the chain."""
+    first = item.particles[0]
+    last = item.particles[1] - 1
+    inertia = float(0.0)  # what the particles before add to the next, and their momentum
+    momentum = wp.vec3()
+    for index in range(first, last + 1):
+        own = 1.0 / particles[index].inverse_inertia
+        coupling = float(0.0)
+        if index < last:
+            coupling = model.segments[item.elements[0] + index - first].bend * (BEND_RELAXATION * h)
+        total = own + inertia + coupling
+        spin = (particles[index].spin * own + momentum) / total
+        particles[index].spin = spin
+        particles[index].following = coupling / total
+        inertia = coupling * (own + inertia) / total
+        momentum = spin * coupling
+    for index in range(last - 1, first - 1, -1):
+        particles[index].spin = particles[index].spin + particles[index + 1].spin * particles[index].following
 
 
 @wp.func
@@ -143,13 +165,13 @@ def elastic_forces(
     stable: float,
 ) -> None:
     """At the scene's stiffness. `lead` is how far the probes are ahead, and `stable` 1 / (bend_rate^2 h), in s."""
-    relaxation = lead + wp.min(BEND_RELAXATION, BEND_DAMPING_SHARE * stable)
     if item.kind == ROPE:
         for index in range(item.elements[0], item.elements[1]):
-            segment_forces(particles, model.segments[index], lead, relaxation)
+            segment_forces(particles, model.segments[index], lead)
     elif item.kind == CLOTH:
         for index in range(item.elements[0], item.elements[1]):
             panel_forces(particles, model.panels[index])
+        relaxation = lead + wp.min(BEND_RELAXATION, BEND_DAMPING_SHARE * stable)
         for index in range(item.hinges[0], item.hinges[1]):
             hinge_forces(particles, model.hinges[index], relaxation)
     else:

@@ -3,13 +3,13 @@
 import warp as wp
 
 from realissim.physics.correction_kernels import MAX_PAIR_FORCE
-from realissim.physics.facet_kernels import weighted_position
 from realissim.physics.particle_layout_kernels import NO_SHAPE, Particle, ParticleModel, Touch
+from realissim.physics.touch_kernels import weighted_position
 
 wp.set_module_options({"enable_backward": False})
 
 TIE_VISITS = wp.constant(10000)  # in a stride; a rope has few ties, and needs many sweeps to pass a pull along
-SWEEP_LIMITS = wp.constant(wp.vec2i(10, 100))
+SWEEP_LIMITS = wp.constant(wp.vec2i(10, 250))
 
 
 @wp.struct

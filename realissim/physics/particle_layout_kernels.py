@@ -28,7 +28,7 @@ class Deformable:
     radius: float  # m, of its particles
     spacing: float  # m
     rate: float  # rad/s, a bound on its fastest vibration
-    bend_rate: float  # rad/s, likewise from bending and twisting alone
+    bend_rate: float  # rad/s, likewise from a cloth's bending alone
     calming: float  # 1/s at which all but its rigid motion dies down
     pinch: float  # N that one contact with a shape must be able to bear
 
@@ -114,6 +114,7 @@ class Particle:
     spin: wp.vec3
     torque: wp.vec3
     inverse_inertia: float  # only a rope's particles have inertia of their own
+    following: float  # the share of the next particle's spin that it takes on
     on_table: int
     crowd: float  # its weights in the touches that are closed
 

@@ -6,9 +6,8 @@ Contacts act on velocities, and undo an overlap slowly, so that it gives next to
 import warp as wp
 
 from realissim.physics.coupling_kernels import give_way, wrench_at
-from realissim.physics.facet_kernels import weighted_position
 from realissim.physics.layout_kernels import GRAVITY, Mover
-from realissim.physics.material_kernels import elastic_forces, nudged
+from realissim.physics.material_kernels import elastic_forces, even_out_spins, nudged
 from realissim.physics.particle_layout_kernels import (
     NO_SHAPE,
     ROPE,
@@ -18,6 +17,7 @@ from realissim.physics.particle_layout_kernels import (
     Touch,
     Yielding,
 )
+from realissim.physics.touch_kernels import weighted_position
 
 wp.set_module_options({"enable_backward": False})
 
@@ -156,6 +156,8 @@ def accelerate(model: ParticleModel, state: ParticleWorlds, world: int, h: float
             if item.kind == ROPE:
                 particles[index].spin = own.spin + own.torque * (firmness * h * own.inverse_inertia)
                 particles[index].torque = wp.vec3()
+        if item.kind == ROPE:
+            even_out_spins(model, item, particles, firmness * h)
 
 
 @wp.func

@@ -3,10 +3,10 @@
 import warp as wp
 
 from realissim.physics.collision_kernels import GRIP_SLACK
-from realissim.physics.facet_kernels import recalled
 from realissim.physics.grip_kernels import OPPOSED
 from realissim.physics.layout_kernels import ModelArrays, is_link
 from realissim.physics.particle_layout_kernels import CLOTH, Particle, ParticleModel, Touch
+from realissim.physics.touch_kernels import recalled
 
 wp.set_module_options({"enable_backward": False})
 

@@ -6,7 +6,6 @@
 import warp as wp
 
 from realissim.physics.distance_kernels import FAR
-from realissim.physics.facet_kernels import along_segment, append_touch, barycentric, corners_of, recalled
 from realissim.physics.particle_layout_kernels import (
     BUNCH,
     NO_SHAPE,
@@ -17,6 +16,7 @@ from realissim.physics.particle_layout_kernels import (
     ParticleWorlds,
     Touch,
 )
+from realissim.physics.touch_kernels import along_segment, append_touch, barycentric, corners_of, recalled
 
 wp.set_module_options({"enable_backward": False})
 

@@ -51,7 +51,7 @@ def fitted_lattice(solid: Solid, most: int) -> Lattice:
     sides = cells[:, _SIDES].reshape(-1, 4)
     _, first, counts = np.unique(np.sort(sides, 1), axis=0, return_index=True, return_counts=True)
     sides = sides[first[counts == 1]]
-    radius = SKIN * float(np.median(extent / shape))
+    radius = SKIN * float(np.min(extent / shape))
     positions = _fitted((low + nodes * extent / shape) @ axes.T, cells, sides, samples, radius)
     return Lattice(positions, cells.astype(np.int32), sides[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3), radius)
 

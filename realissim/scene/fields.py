@@ -6,13 +6,40 @@ import cmath
 import math
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from realissim.scene import limits
-from realissim.scene.names import is_legible
+from realissim.scene.names import is_legible, suggestion
 
 QUATERNION_TOLERANCE = 0.05  # of its length; covers [0, 0, 0.7, 0.7]
 MAX_GROUND_TILT = math.radians(60)
+
+
+class WrongKey(ValueError):
+    """Blames a key inside the mapping that is being checked."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, content: Any) -> Any:
+        if not isinstance(content, dict):
+            return content
+        for key in content:
+            if key in cls.model_fields:
+                continue
+            if key.isdigit():
+                raise WrongKey(key, "unknown key. If it is the end of a number, use a point for decimals.")
+            if ":" in key:
+                raise WrongKey(key, "unknown key. Put a space after the colon.")
+            raise WrongKey(key, f"unknown key. {suggestion(key, cls.model_fields)}")
+        return {key: value for key, value in content.items() if value is not None}
 
 
 def _numbers(*names: str, form: str = "") -> BeforeValidator:

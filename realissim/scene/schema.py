@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import ValidationError, ValidationInfo, field_validator, model_validator
 
 from realissim.geometry import poses
 from realissim.scene import limits
@@ -15,6 +15,7 @@ from realissim.scene.description import DEFAULT_FRICTION
 from realissim.scene.document import Document, Key
 from realissim.scene.fields import (
     Color,
+    Entry,
     Friction,
     ImageSize,
     Outline,
@@ -26,6 +27,7 @@ from realissim.scene.fields import (
     Text,
     Topic,
     Topics,
+    WrongKey,
     within,
 )
 from realissim.scene.names import is_legible, suggestion, topic_token
@@ -57,34 +59,7 @@ _KEY_KINDS = MATERIAL_KINDS | {
 }
 
 
-class _WrongKey(ValueError):
-    """Blames a key inside the mapping that is being checked."""
-
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
-
-
-class _Entry(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, content: Any) -> Any:
-        if not isinstance(content, dict):
-            return content
-        for key in content:
-            if key in cls.model_fields:
-                continue
-            if key.isdigit():
-                raise _WrongKey(key, "unknown key. If it is the end of a number, use a point for decimals.")
-            if ":" in key:
-                raise _WrongKey(key, "unknown key. Put a space after the colon.")
-            raise _WrongKey(key, f"unknown key. {suggestion(key, cls.model_fields)}")
-        return {key: value for key, value in content.items() if value is not None}
-
-
-class PoseEntry(_Entry):
+class PoseEntry(Entry):
     position: Point
     orientation: Quaternion = (0.0, 0.0, 0.0, 1.0)
 
@@ -93,7 +68,7 @@ class PoseEntry(_Entry):
         return poses.make(self.position, self.orientation)
 
 
-class CameraEntry(_Entry):
+class CameraEntry(Entry):
     image_topic: Topic
     info_topic: Topic
     depth_topic: Topic | None = None
@@ -106,13 +81,13 @@ class CameraEntry(_Entry):
     @model_validator(mode="after")
     def _consistent(self) -> CameraEntry:
         if self.depth_info_topic and not self.depth_topic:
-            raise _WrongKey("depth_info_topic", "has no depth to describe. Add `depth_topic`, or remove it.")
+            raise WrongKey("depth_info_topic", "has no depth to describe. Add `depth_topic`, or remove it.")
         if self.parent_link and not self.pose:
-            raise _WrongKey("parent_link", "needs the camera's `pose` in that link. Add it, or remove both to use TF.")
+            raise WrongKey("parent_link", "needs the camera's `pose` in that link. Add it, or remove both to use TF.")
         return self
 
 
-class VirtualCameraEntry(_Entry):
+class VirtualCameraEntry(Entry):
     pose: PoseEntry
     parent_link: Text | None = None
     size: ImageSize = (640, 480)
@@ -120,13 +95,13 @@ class VirtualCameraEntry(_Entry):
     rate: Annotated[float, within(0.01, 1000, "Give pictures a second.")] = 30.0
 
 
-class GripperEntry(_Entry):
+class GripperEntry(Entry):
     joint: Text
     action: Topic | None = None
     effort: Annotated[float, within(0, 10_000, "Give newtons.")] = 20.0
 
 
-class RobotEntry(_Entry):
+class RobotEntry(Entry):
     urdf: Text | None = None
     description_topic: Topic = "/robot_description"
     joint_states_topic: Topics = ("/joint_states",)
@@ -142,16 +117,16 @@ class RobotEntry(_Entry):
     @model_validator(mode="after")
     def _consistent(self) -> RobotEntry:
         if self.urdf and "description_topic" in self.model_fields_set:
-            raise _WrongKey("description_topic", "and `urdf` both describe the robot. Remove one of them.")
+            raise WrongKey("description_topic", "and `urdf` both describe the robot. Remove one of them.")
         if not self.joint_states_topic:
-            raise _WrongKey("joint_states_topic", "is empty. Name at least one topic.")
+            raise WrongKey("joint_states_topic", "is empty. Name at least one topic.")
         joints = self.controlled_joints
         if joints is not None and not 0 < len(joints) == len(set(joints)):
-            raise _WrongKey("controlled_joints", "is empty or repeats a joint. List each joint once.")
+            raise WrongKey("controlled_joints", "is empty or repeats a joint. List each joint once.")
         return self
 
 
-class ObjectEntry(_Entry):
+class ObjectEntry(Entry):
     kind: Kind = "rigid"
     mesh: Text | None = None
     body: Text | None = None
@@ -181,32 +156,32 @@ class ObjectEntry(_Entry):
             raise ValueError("needs exactly one of `mesh`, `body`, `splat`, `polyline` and `near`.")
         for key, kinds in _KEY_KINDS.items():
             if getattr(self, key) is not None and self.kind not in kinds:
-                raise _WrongKey(key, f"is for `kind: {' or '.join(kinds)}`, not {self.kind}. Change one of the two.")
+                raise WrongKey(key, f"is for `kind: {' or '.join(kinds)}`, not {self.kind}. Change one of the two.")
         if self.polyline is not None and len(self.polyline) < 2:
-            raise _WrongKey("polyline", "needs at least two points, as in [[0.4, 0, 0.01], [0.4, 0.3, 0.01]].")
+            raise WrongKey("polyline", "needs at least two points, as in [[0.4, 0, 0.01], [0.4, 0.3, 0.01]].")
         if self.polyline and not self.radius:
-            raise _WrongKey("radius", "is missing. Give half the rope's thickness, in metres.")
+            raise WrongKey("radius", "is missing. Give half the rope's thickness, in metres.")
         if self.scale != 1 and not (self.mesh or self.splat):
-            raise _WrongKey("scale", "applies to a `mesh` or a `splat` only. Remove it.")
+            raise WrongKey("scale", "applies to a `mesh` or a `splat` only. Remove it.")
         if self.masks and not self.near:
-            raise _WrongKey("masks", "serve to scan an object that is given by `near`. Remove them.")
+            raise WrongKey("masks", "serve to scan an object that is given by `near`. Remove them.")
         if self.kind == "static" and not (self.pose or self.near):
-            raise _WrongKey("pose", "is missing. A static object is not searched for, so say where it is.")
+            raise WrongKey("pose", "is missing. A static object is not searched for, so say where it is.")
         return self
 
 
-class TableEntry(_Entry):
+class TableEntry(Entry):
     outline: Outline
     height: Annotated[float, within(0.01, 10, "Give the metres from the floor up to the table's top.")] = 0.75
 
 
-class SurroundingsEntry(_Entry):
+class SurroundingsEntry(Entry):
     splat: Text
     scale: Scale = 1.0
     pose: PoseEntry = PoseEntry.model_construct(position=(0.0, 0.0, 0.0))
 
 
-class SceneFile(_Entry):
+class SceneFile(Entry):
     format: int = FORMAT
     world_frame: Text = "world"
     ground: Plane = (0.0, 0.0, 1.0, 0.0)
@@ -230,7 +205,7 @@ class SceneFile(_Entry):
                 raise ValueError(f"the name {name!r} is blank or holds control characters. Choose another.")
             token = topic_token(name)
             if (other := taken.setdefault(token, name)) != name:
-                raise _WrongKey(name, f"and '{other}' would both be '{token}' in topics. Rename one of them.")
+                raise WrongKey(name, f"and '{other}' would both be '{token}' in topics. Rename one of them.")
         return entries
 
     @model_validator(mode="after")
@@ -238,7 +213,7 @@ class SceneFile(_Entry):
         taken: dict[str, str] = {}
         for name, camera in self.cameras.items():
             if (other := taken.setdefault(camera.image_topic.removesuffix("/compressed"), name)) != name:
-                raise _WrongKey("cameras", f"'{other}' and '{name}' have the same `image_topic`. Give each its own.")
+                raise WrongKey("cameras", f"'{other}' and '{name}' have the same `image_topic`. Give each its own.")
         return self
 
 
@@ -274,7 +249,7 @@ def explain(error: Mapping[str, Any]) -> tuple[Key, str]:
     key, kind, value = error["loc"], error["type"], error["input"]
     if kind == "value_error":
         cause = error["ctx"]["error"]
-        return ((*key, cause.key) if isinstance(cause, _WrongKey) else key), str(cause)
+        return ((*key, cause.key) if isinstance(cause, WrongKey) else key), str(cause)
     if kind == "missing":
         return key, "is missing. Add it."
     shown = "nothing" if value is None else f"{value!r:.60}"
