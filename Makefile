@@ -18,14 +18,14 @@ help:
 	@echo "make test        run the tests"
 	@echo "make test-jazzy  run the node tests on the wheels of ROS 2 Jazzy, with numpy 1.26"
 	@echo "make lint        check style, types and layers"
-	@echo "make install     only set up $(VENV); 'make dev' adds the rig, TF and the tools"
+	@echo "make install     only set up $(VENV); 'make dev' adds the rig, TF, gripper actions and the tools"
 
 install:
 	@$(SETUP) "$(VENV)" viewer
 
 dev:
 	@$(SETUP) "$(VENV)" dev rig viewer ros-build
-	@bash scripts/build_tf2_msgs.sh "$(VENV)"
+	@bash scripts/build_messages.sh "$(VENV)"
 
 demo: install
 	$(BIN)/realissim demo
