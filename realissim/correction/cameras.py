@@ -88,7 +88,7 @@ class Cameras:
             if (turn := self.backgrounds.show(camera, frame, self._moving[camera])) is not None:
                 self.belief.bump(camera, turn)
             X_WC, self.monochrome[camera] = self.belief.camera_pose(camera, given), frame.monochrome
-            particles = self.particle_history.at(frame.time_ns) if self._covers else None
+            particles = self.particle_history.at(frame.time_ns) if self._covers else np.zeros((0, 7))
             fixed = not self._moving[camera]
             exposures.append(Exposure(camera, frame.time_ns, frame.intrinsics, X_WC, X_WP, shown, fixed, particles))
             self._newest[camera] = (now_ns, exposures[-1], frame)
@@ -124,7 +124,6 @@ class Cameras:
 
     def deformable_pixels(self, exposure: Exposure, index: int, own: np.ndarray | None = None) -> list[np.ndarray]:
         """Sets [N, 2] whose convex hulls hold a deformable: with its `own` particle poses, or as at the exposure."""
-        assert exposure.particles is not None
         own = exposure.particles[self._scene.particle_slices[index]] if own is None else own
         return self._covers[index].pixels(exposure.intrinsics, exposure.X_WC, own[:, :3])
 

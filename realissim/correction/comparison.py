@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Exposure:
     X_WP: np.ndarray  # [parts, 7]: as `Scene.gaussians`; the identity for a deformable
     shown: tuple[int, ...]  # the parts whose pose is known
     fixed: bool  # the camera stands still, so it has a background plate
-    particles: np.ndarray | None = None  # [P, 7] of the deformables, as in `View`
+    particles: np.ndarray = field(default_factory=lambda: np.zeros((0, 7)))  # [P, 7] of the deformables, as in `View`
 
 
 @dataclass(eq=False)

@@ -101,9 +101,19 @@ class Estimator:
         self._finder.cancel(body)
 
     def estimate(
-        self, now_ns: int, dt: float, frames: Sequence[Frame], state: State, support: np.ndarray, correct: bool
+        self,
+        now_ns: int,
+        dt: float,
+        frames: Sequence[Frame],
+        state: State,
+        support: np.ndarray,
+        contacts: np.ndarray,
+        correct: bool,
     ) -> Estimate:
-        """`state` and `support` [B, 6, 6] are physics' for `now_ns`. Without `correct`, bodies are only located."""
+        """`state`, the bodies' `support` [B, 6, 6] and the particles' `contacts` [P, 3] are physics' for `now_ns`.
+
+        Without `correct`, objects are only located.
+        """
         predicted, count, belief = state.body_poses[0], len(self.watches), self.cameras.belief
         carried, support = np.zeros((count, 6)), support.copy()
         if correct and self._last_poses is not None and dt > 0:
@@ -135,7 +145,7 @@ class Estimator:
                 watch.verdict.wait(now_ns)
             if watch.verdict.status is Status.LOST:
                 belief.forget_body(body)
-        particles, found = self._follow(now_ns, elapsed, exposures if correct else (), state)
+        particles, found = self._follow(now_ns, elapsed, exposures, state, contacts, correct)
         self.cameras.learn_surroundings(exposures)
 
         self._carrying.update(seen, step, np.array([(now_ns - watch.seen_ns) / 1e9 for watch in self.watches]))
@@ -151,9 +161,18 @@ class Estimator:
         return Estimate(find, Correction((carried + step)[None], stiffness[None], twist_change[None], particles), found)
 
     def _follow(
-        self, now_ns: int, elapsed: float, exposures: Sequence[Exposure], state: State
+        self,
+        now_ns: int,
+        elapsed: float,
+        exposures: Sequence[Exposure],
+        state: State,
+        contacts: np.ndarray,
+        correct: bool,
     ) -> tuple[ParticleCorrection | None, dict[int, np.ndarray]]:
-        pulls = [f.follow(now_ns, elapsed, exposures, state.particle_twists[0, f.own, :3]) for f in self.followers]
+        pulls = []
+        for follower in self.followers:
+            used, own = exposures if correct or follower.verdict.status is Status.LOST else (), follower.own
+            pulls.append(follower.follow(now_ns, elapsed, used, state.particle_twists[0, own, :3], contacts[own]))
         found = {index: pull.found for index, pull in enumerate(pulls) if pull.found is not None}
         if not any(pull.stiffness.any() for pull in pulls):
             return None, found

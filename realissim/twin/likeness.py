@@ -20,7 +20,7 @@ def likeness(frame: Frame, estimator: Estimator, renderer: Renderer, state: Stat
     if exposure is None:
         return np.full_like(frame.rgb, round(255 * NO_PLATE))
     X_WP, shown = estimator.cameras.history.at(frame.time_ns), estimator.known_parts(state)
-    particles = None if exposure.particles is None else estimator.cameras.particle_history.at(frame.time_ns)
+    particles = estimator.cameras.particle_history.at(frame.time_ns) if estimator.followers else None
     renderer.render([View(frame.intrinsics, exposure.X_WC, shown, X_WP[list(shown)], particles)])
     image, background = renderer.image(0), estimator.cameras.backgrounds[exposure.camera]
     plate = exposure.fixed and background.intrinsics == frame.intrinsics

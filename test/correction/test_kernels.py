@@ -9,7 +9,7 @@ from realissim import correction, splatting
 MODULES = [
     module.name
     for package in (correction, splatting)
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
     if module.name.endswith("kernels")
 ]
 

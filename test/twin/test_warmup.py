@@ -1,17 +1,15 @@
 import gc
 
 import warp as wp
+from pliable import Pliable
 from tabletop import Prop, Tabletop, assert_tracked, at, gantry
 
-from realissim.twin.warmup import KERNEL_MODULES
+from realissim.twin.warmup import DEFORMABLE_MODULES, KERNEL_MODULES
 
 
-def test_every_kernel_that_a_tick_launches_is_prepared():
-    lab = Tabletop(robot=gantry((-0.15, 0, 0.065)), block=Prop(None))
-    lab.poses["block"], lab.depth, lab.mask = at(), True, True
-    assert_tracked(lab.run(8)[-1])
+def launched_modules(twin):
     # A tick runs only recorded launches, which the twin keeps.
-    launches, seen, ahead = [], set(), [lab.twin]
+    launches, seen, ahead = [], set(), [twin]
     while ahead:
         item = ahead.pop()
         if isinstance(item, wp.Launch):
@@ -21,6 +19,19 @@ def test_every_kernel_that_a_tick_launches_is_prepared():
         ):
             seen.add(id(item))
             ahead += gc.get_referents(item)
-    launched = {launch.kernel.func.__module__ for launch in launches}
+    return {launch.kernel.func.__module__ for launch in launches}
+
+
+def test_every_kernel_that_a_tick_launches_is_prepared():
+    lab = Tabletop(robot=gantry((-0.15, 0, 0.065)), block=Prop(None))
+    lab.poses["block"], lab.depth, lab.mask = at(), True, True
+    assert_tracked(lab.run(8)[-1])
+    launched = launched_modules(lab.twin)
     assert {name.split(".")[1] for name in launched} == {"physics", "splatting", "correction"}
     assert launched <= set(KERNEL_MODULES)
+
+
+def test_and_those_of_a_scene_with_a_deformable():
+    lab = Pliable("rope")
+    lab.watch(2)
+    assert launched_modules(lab.twin) - set(KERNEL_MODULES) == set(DEFORMABLE_MODULES)

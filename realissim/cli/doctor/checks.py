@@ -94,7 +94,7 @@ def _objects(evidence: Evidence) -> Iterator[Finding]:
     # A camera that moves, or whose pose is unknown, may see what the others do not.
     is_certain = all(camera.name in views and camera.parent_link is None for camera in scene.cameras)
     useful: set[str] = set()
-    for body in scene.bodies:
+    for body in (*scene.bodies, *scene.deformables):
         subject = f"object {body.name}"
         if body.pose is None:
             yield Finding(Level.OK, subject, "It has no `pose`, so it is not drawn, and will be searched for.")
@@ -102,11 +102,12 @@ def _objects(evidence: Evidence) -> Iterator[Finding]:
             useful.update(seers)
             yield Finding(Level.OK, subject, f"{'In view' if evidence.inputs else 'In front'} of {', '.join(seers)}.")
         elif views:
+            instead = ", or remove its `pose` to have it searched for" if body.kind == "rigid" else ""
             yield Finding(
                 Level.ERROR if is_certain else Level.WARNING,
                 subject,
                 f"It starts outside the view of {', '.join(views)}. Check objects.{body.name}.pose (metres, in the "
-                "world) and the cameras' poses, or remove its `pose` to have it searched for.",
+                f"world) and the cameras' poses{instead}.",
             )
     if useful and all(body.pose is not None for body in scene.bodies):
         for name in (name for name in views if name not in useful):

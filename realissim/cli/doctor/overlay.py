@@ -22,6 +22,12 @@ _WIDTH = 960  # px of the longer side, so that lines and text have one size for 
 class Overlay:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
+        placed = [
+            poses.compose(item.pose, poses.make(item.particles.positions))
+            for item in scene.deformables
+            if item.pose is not None
+        ]
+        self._particles = np.concatenate([np.zeros((0, 7)), *placed])
         self._renderer = WarpRenderer(
             [item.gaussians for item in scene.objects] + [link.gaussians for link in scene.links]
         )
@@ -41,7 +47,8 @@ class Overlay:
         placed |= {len(scene.objects) + index: X_WL for index, X_WL in sight.X_WL.items()}
         labels = np.zeros(picture.shape[:2], np.int32)
         if placed:
-            self._renderer.render([View(intrinsics, sight.X_WC, tuple(placed), np.array(list(placed.values())))])
+            X_WP = np.array(list(placed.values()))
+            self._renderer.render([View(intrinsics, sight.X_WC, tuple(placed), X_WP, self._particles)])
             labels = self._renderer.image(0).labels
 
         plain = picture.copy()
@@ -52,7 +59,7 @@ class Overlay:
         pen.axes(poses.IDENTITY, _WORLD_AXIS, lettered=True)
         for index, item in enumerate(scene.objects):
             if item.pose is not None and (shown := labels == index + 1).any():
-                color = OBJECT if item.kind == "rigid" else FIXTURE
+                color = FIXTURE if item.kind == "static" else OBJECT
                 _outline(picture, shown, color)
                 pen.axes(item.pose, _OBJECT_AXIS, lettered=False)
                 left, top, _, _ = cv2.boundingRect(shown.astype(np.uint8))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,14 +30,20 @@ class Biases:
         shifted = replace(exposure, intrinsics=replace(k, cx=k.cx + right, cy=k.cy + down))
         return Look(shifted, particles, use_plate, outwards)
 
-    def has_compared(self, exposures: Sequence[Exposure]) -> bool:
-        return len(exposures) < 2 or self._compared.issuperset(exposure.camera for exposure in exposures)
-
-    def compare(self, looks: Sequence[Look], fitter: Fitter, up: np.ndarray) -> None:
+    def compare(
+        self,
+        exposures: Sequence[Exposure],
+        looks_at: Callable[[Sequence[Exposure]], list[Look]],
+        fitter: Fitter,
+        up: np.ndarray,
+    ) -> None:
         """Once per camera: where it alone would put the whole object, against where most of them would."""
-        shifts, votes, jacobians = fitter.best_shifts(looks, COARSENESS)
-        cameras, heard = np.array([look.exposure.camera for look in looks]), votes > LEAST_VOTE
+        cameras = np.array([exposure.camera for exposure in exposures])
+        if len(cameras) < 2 or self._compared.issuperset(cameras.tolist()):
+            return
         self._compared.update(cameras.tolist())
+        shifts, votes, jacobians = fitter.best_shifts(looks_at(exposures), COARSENESS)
+        heard = votes > LEAST_VOTE
         if heard.sum() < 2:
             return
         shifts, jacobians, left = shifts[heard], jacobians[heard] @ (np.eye(3) - np.outer(up, up)), np.ones((1, 1))
@@ -46,7 +52,10 @@ class Biases:
             move = np.linalg.lstsq((jacobians * weights[..., None]).reshape(-1, 3), (shifts * weights).ravel(), 1e-6)[0]
             left = shifts - jacobians @ move
         if np.abs(left).max() > DISCORD:
+            before, as_given = self._values.copy(), fitter.fit(looks_at(exposures), [COARSENESS])
             self._values[cameras[heard], :2] += left
+            if not fitter.fit(looks_at(exposures), [COARSENESS]).beats(as_given):
+                self._values = before
 
     def learn(self, fit: Fit) -> None:
         """From an object at rest; in motion, its lag would pass for the cameras' error."""

@@ -76,7 +76,6 @@ class Dyer:
             return False
         kept = []
         for exposure in exposures:
-            assert exposure.particles is not None
             means = deformed(self._sample, exposure.particles[self._own])[0]
             points = poses.transform_points(poses.invert(exposure.X_WC), means)
             k = exposure.intrinsics
@@ -124,7 +123,6 @@ class Dyer:
         self._coloring.add(albedo, len(chosen) / len(colors))
 
     def _in_plain_sight(self, exposure: Exposure, own: np.ndarray, points_C: np.ndarray) -> np.ndarray:
-        assert exposure.particles is not None
         particles, lens = exposure.particles.copy(), window(self._item, exposure, own).intrinsics
         particles[self._own] = own
         self._renderer.render(

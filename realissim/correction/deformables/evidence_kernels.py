@@ -21,6 +21,7 @@ wp.set_module_options({"enable_backward": False, "fast_math": True, "max_unroll"
 TILE = 4  # px; only the tiles that some patch reaches are read
 BRIGHTNESS = 0.08  # weighs its logarithm against hue, so that a shadow's edge is a faint pattern and print a strong one
 OFF_PLATE = 0.3  # how far a common colour counts as background where the plate has another: it may be a hand's
+LOOKALIKE = 20.0  # the density in the palette from which another thing has the object's colours
 IN_FRONT = 0.003  # m by which a modelled thing must be nearer to hide the object
 DEPTH_GAP = 0.04  # m, likewise for measured depth
 
@@ -44,6 +45,7 @@ class Look:
     gain: wp.vec3  # from the Gaussians' colours to this camera's
     use_plate: int
     depth: float  # m, of the object's middle
+    thickness: float  # m by which it is nearer than what it lies on
 
 
 @wp.func
@@ -57,10 +59,15 @@ def tone(color: wp.vec3, monochrome: int) -> wp.vec3:
 
 
 @wp.func
+def own_density(look: Look, palettes: wp.array[float], color: wp.vec3) -> float:
+    return palettes[look.picture * BINS * BINS * BINS + bin_of(color)]
+
+
+@wp.func
 def chances(picture: Picture, look: Look, palettes: wp.array[float], index: int, backed: bool) -> wp.vec2:
     """That a pixel shows the object, and the background. `backed`: a modelled thing lies behind it."""
     color = color_at(picture, index)
-    thing = palettes[look.picture * BINS * BINS * BINS + bin_of(color)]
+    thing = own_density(look, palettes, color)
     other = wp.where(picture.monochrome != 0, 0.1, 0.5)
     background = surroundings_density(picture, color)
     stranger = 0.0
@@ -88,11 +95,13 @@ def chances(picture: Picture, look: Look, palettes: wp.array[float], index: int,
 @wp.func
 def depth_nearby(view: Viewport, pixels: wp.array[vec8], x: int, y: int, otherwise: float) -> float:
     """Of the object at this pixel or, as it may have moved, a few pixels away."""
-    for tap in range(17):
-        angle = 0.785398 * float(tap)
-        at = wp.vec2(float(x), float(y)) + wp.vec2(wp.cos(angle), wp.sin(angle)) * float(3 * ((tap + 7) // 8))
-        index = wp.clamp(int(at[1] + 0.5), 0, view.height - 1) * view.width
-        pixel = pixels[view.first_pixel + index + wp.clamp(int(at[0] + 0.5), 0, view.width - 1)]
+    for tap in range(18):
+        around = (tap + 4) % 9
+        distance = 3 + 3 * (tap // 9)
+        row = wp.clamp(y + (around // 3 - 1) * distance, 0, view.height - 1)
+        pixel = pixels[
+            view.first_pixel + row * view.width + wp.clamp(x + (around % 3 - 1) * distance, 0, view.width - 1)
+        ]
         if pixel[7] > 0.2:
             return pixel[6] / pixel[7]
     return otherwise
@@ -159,7 +168,12 @@ def read_frames(
         if pixels[others.first_pixel + (y // 2) * others.width + x // 2][7] > 0.05:
             other = rendered(others, pixels, 0.5 * wp.vec2(float(x), float(y)) - wp.vec2(0.25))
             if other[7] > 0.15:
-                hidden = other[6] / other[7] < depth_nearby(view, pixels, x, y, look.depth) - IN_FRONT
+                behind = other[6] / other[7] - depth_nearby(view, pixels, x, y, look.depth)
+                hidden = behind < -IN_FRONT
+                # What has the object's colours is taken for it only where the object lies on top.
+                albedo = wp.cw_mul(wp.vec3(other[0], other[1], other[2]), look.gain) / other[7]
+                if own_density(look, palettes, albedo) > LOOKALIKE and not hidden:
+                    hidden = pixels[view.first_pixel + y * view.width + x][7] < 0.5 or behind < look.thickness
                 backed = other[7] > 0.5
         if picture.has_depth != 0:
             at = frame_index(picture, look, x, y)

@@ -15,6 +15,7 @@ from realissim.correction.deformables.matching import Look, Matcher
 from realissim.correction.deformables.patch_kernels import OUTLINES, SLOTS
 from realissim.correction.deformables.score_kernels import REACH, SHIFTS
 from realissim.correction.deformables.structure import Structure
+from realissim.correction.verdict import CLEARLY_BETTER, quality
 from realissim.scene.description import SceneObject
 from realissim.splatting.buffers import Buffer, Launcher
 
@@ -22,8 +23,8 @@ BLURS = (2.5, 1.5, 0.9)  # px, of the iterations on one rendering
 BLURS_AGAIN = (1.5, 0.9)  # when the rendering before was as fine
 SETTLED = 1.5  # px of shift under which a rendering still holds
 MOST_PASSES = 2  # at full resolution
+CONTACT = 0.5  # mm by which a contact may be wrong
 RESTING = 1.5  # mm above the ground
-SPRING_BACK = 0.0  # of a soft body's strain that a correction would undo, as far as the frames let it
 PATTERN_SAY = 0.4  # at most, against the outline's, in whether a fit agrees: a pattern fits again one period on
 END_WEIGHT = 3.0  # of the outline at a rope's end
 CLEAR = 0.95  # `Patch.clear`, from which a patch that does not match speaks against the fit
@@ -43,6 +44,14 @@ class Fit:
     @property
     def particles(self) -> np.ndarray:
         return _moved(self.start, self.moves)
+
+    @property
+    def opposition(self) -> float:
+        """The share of what is exposed that the frames speak against."""
+        return sum(a.opposed for a in self.agreements) / (sum(a.exposed for a in self.agreements) + 0.1)
+
+    def beats(self, other: Fit) -> bool:
+        return quality(self.agreements) > quality(other.agreements) + CLEARLY_BETTER
 
     def by_camera(self) -> dict[int, Agreement]:
         return {look.exposure.camera: a for look, a in zip(self.looks, self.agreements, strict=True)}
@@ -121,6 +130,10 @@ class Fitter:
         self._tied["pattern"] = trust * self.structure.habits.pattern
         self._ties.upload(len(trust))
 
+    def press(self, normals: np.ndarray) -> None:
+        """[N, 3] as `Simulator.particle_contacts`: later fits are loath to move particles into what they touch."""
+        self._nodes.reserve(len(normals))["blocked"] = normals[self.structure.order] / CONTACT
+
     def fit(self, looks: Sequence[Look], coarser: Sequence[int] = ()) -> Fit:
         """First at the `coarser` resolutions."""
         start = _newest(looks).particles
@@ -165,8 +178,7 @@ class Fitter:
         self._nodes.upload(count)
         lengths = structure.lengths
         if self._is_soft:  # how far it is squashed is for physics to say
-            now = np.linalg.norm(np.diff(nodes["position"][structure.edges], axis=1)[:, 0], axis=1)
-            lengths = now + SPRING_BACK * (lengths - now)
+            lengths = np.linalg.norm(np.diff(nodes["position"][structure.edges], axis=1)[:, 0], axis=1)
         self._edges.reserve(len(lengths))["length"] = lengths
         self._edges.upload(len(lengths))
         self._verdicts.reserve(len(looks) * SLOTS)

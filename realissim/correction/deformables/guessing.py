@@ -1,4 +1,4 @@
-"""Guesses where a lost deformable lies, from the largest stretch of its colours in one frame."""
+"""Guesses where a lost deformable lies, from a stretch of its colours in one frame."""
 
 from __future__ import annotations
 
@@ -57,9 +57,10 @@ class Guesser:
         self._area = {"rope": 2 * self._radius * size, "cloth": 0.7 * size, "soft": 1.4 * size ** (2 / 3)}[item.kind]
         self._up, self._size = cameras.ground[:3], size
         self._at_rest = poses.make(item.particles.positions)
+        self._start = poses.compose(poses.IDENTITY if item.pose is None else item.pose, self._at_rest)
 
-    def guesses(self, exposure: Exposure, present: np.ndarray) -> list[np.ndarray]:
-        """Particle poses [N, 7] on the ground, the likeliest first."""
+    def guesses(self, exposure: Exposure, present: np.ndarray, attempt: int) -> list[np.ndarray]:
+        """Particle poses [N, 7] on the ground, the likeliest first. Later attempts take other stretches in turn."""
         rgb, background = self._cameras.frame(exposure.camera).rgb, self._cameras.backgrounds[exposure.camera]
         step = -(-max(rgb.shape[:2]) // WIDTH)
         colors = rgb[::step, ::step] * (1 / (255 * background.gain)).astype(np.float32)
@@ -78,13 +79,18 @@ class Guesser:
         depths = above / np.maximum(-rays @ self._up, 0.05)
         piece = pieces[rows, columns]
         areas = np.bincount(piece, (depths * step / exposure.intrinsics.fx) ** 2, 1) / self._area
-        best = np.abs(np.log(areas + 1e-9)).argmin()
-        if not LEAST_AREA < areas[best] < MOST_AREA:
+        plausible = np.flatnonzero((areas > LEAST_AREA) & (areas < MOST_AREA))
+        if not len(plausible):
             return []
-        points = exposure.X_WC[:3] + (rays * depths[:, None])[piece == best]
+        chosen = plausible[np.abs(np.log(areas[plausible])).argsort()[attempt % len(plausible)]]
+        points = exposure.X_WC[:3] + (rays * depths[:, None])[piece == chosen]
+        # A recording that starts over, or a hand that resets the scene, puts it back as it was.
+        is_back = np.linalg.norm(points.mean(0) - self._start[:, :3].mean(0)) < 0.3 * np.sqrt(self._area)
         if self._item.kind == "rope":
-            return self._along(points, present)
-        return self._around(points.mean(0), exposure, np.dstack([_hues(colors), mask]), step, present)
+            others = self._along(points, present)
+        else:
+            others = self._around(points.mean(0), exposure, np.dstack([_hues(colors), mask]), step, present)
+        return [self._start] * bool(is_back) + others
 
     def _along(self, points: np.ndarray, present: np.ndarray) -> list[np.ndarray]:
         line = trace_line(points, 0.7 * self._radius)

@@ -23,7 +23,7 @@ from realissim.scene.description import SceneObject
 from realissim.splatting.buffers import Buffer, Launcher
 from realissim.splatting.renderer import Renderer, View
 
-WINDOW = 130  # px; what looks larger is rendered at a lower resolution, so cost does not grow with the image
+WINDOW = 115  # px; what looks larger is rendered at a lower resolution, so cost does not grow with the image
 ROPE_WINDOW, ROPE_WIDTH = 260, 3.0  # px: a rope's window may be larger, for the rope to stay this wide
 
 
@@ -94,10 +94,10 @@ class Matcher:
 
     def match(self, looks: Sequence[Look], coarseness: int) -> np.ndarray:
         """At a resolution so many times lower. Returns each look's frame pixels per view pixel."""
+        radius = self._item.particles.radii.max()
         table, views, size = self._looks.reserve(len(looks)), [], 0
         for index, look in enumerate(looks):
             exposure = look.exposure
-            assert exposure.particles is not None
             lens, origin, step, depth = window(self._item, exposure, look.particles, coarseness)
             particles = exposure.particles.copy()
             particles[self._own] = look.particles
@@ -106,7 +106,7 @@ class Matcher:
             views.append(View(lens, exposure.X_WC, (self._part,), poses.IDENTITY[None], particles, identify=True))
             views.append(View(half, exposure.X_WC, others, exposure.X_WP[list(others)], particles))
             gain, use_plate = self._coloring.gain(exposure.camera), look.use_plate and exposure.fixed
-            table[index] = (exposure.camera, origin, step, size, size // TILE**2, gain, use_plate, depth)
+            table[index] = (exposure.camera, origin, step, size, size // TILE**2, gain, use_plate, depth, radius)
             size += lens.width * lens.height
         self._looks.upload(len(looks))
         self._needed.reserve(size // TILE**2)

@@ -32,9 +32,11 @@ SPACING = 15.0
 END_LENGTH = 3.0  # before a rope's last particle
 HABITS = {
     "rope": Habits(1, position=15.0, stretched=0.15, shortened=0.15, turn=8.0, bend=2.0, lift=2.0, pattern=0.1),
-    "cloth": Habits(2, position=25.0, stretched=0.7, shortened=2.0, turn=8.0, bend=3.0, lift=4.0, pattern=1.0),
+    "cloth": Habits(
+        2, position=25.0, stretched=0.7, shortened=2.0, turn=8.0, bend=3.0, lift=4.0, pattern=1.0, evening=0.1
+    ),
     "soft": Habits(
-        3, position=40.0, stretched=1.5, shortened=1.5, turn=30.0, bend=1.0, lift=2.0, pattern=1.0, evening=0.4
+        3, position=40.0, stretched=2.2, shortened=2.2, turn=30.0, bend=0.5, lift=2.0, pattern=1.0, evening=0.5
     ),
 }
 

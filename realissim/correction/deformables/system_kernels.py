@@ -41,6 +41,7 @@ class Node:
     position: wp.vec3  # mm
     height: float  # mm above the ground
     support: float  # 1/mm^2 that holds it at this height
+    blocked: wp.vec3  # 1/mm: out of a robot or a body that presses on it, as long as that holds firmly
 
 
 @wp.struct
@@ -201,5 +202,10 @@ def add_supports(
     if sunk > 0.0:
         stiffness += 2.0
         force += 2.0 * sunk
-    gradient[index] = gradient[index] + up * force
-    add_block(matrix, steps[0].band, index, index, wp.outer(up, up) * stiffness)
+    # A contact that only the twin has must give way in the end.
+    entered = wp.max(-wp.dot(moves[index], wp.normalize(node.blocked)), 0.0)
+    block = wp.outer(node.blocked, node.blocked) / (1.0 + entered * entered / (LIFT_OFF * LIFT_OFF))
+    if wp.dot(moves[index], node.blocked) > 0.0:
+        block *= 0.0
+    gradient[index] = gradient[index] + up * force - block * moves[index]
+    add_block(matrix, steps[0].band, index, index, wp.outer(up, up) * stiffness + block)
