@@ -21,11 +21,12 @@ import warp as wp
 from realissim.geometry import poses
 from realissim.geometry.conventions import xyzw_from_wxyz
 from realissim.physics.simulator import Simulator
+from realissim.scene.deformables import deformable_object
 from realissim.scene.description import Scene, SceneObject
 from realissim.scene.objects import object_from_mesh
 from realissim.scene.robot import Link, Robot
-from realissim.scene.shapes import Surface
-from realissim.scene.state import Correction
+from realissim.scene.shapes import Form, Surface
+from realissim.scene.state import Correction, ParticleCorrection
 
 DT = 1 / 30
 STEPS = 60
@@ -43,6 +44,16 @@ def t_block() -> SceneObject:
     return object_from_mesh("t", trimesh.util.concatenate([bar, stem]), mass=0.2, pose=poses.make([0, -0.01, 0.02]))
 
 
+def deformables() -> dict[str, SceneObject]:
+    """The rod meets the rope and the sponge from the side, and stands on the cloth."""
+    line = Form(np.array([[0.01, -0.2, 0.01], [0.01, 0.2, 0.01]]), np.zeros((0, 3), np.int32), 0.02)
+    corners = np.array([[-0.03, -0.11, 0.001], [0.19, -0.11, 0.001], [0.19, 0.11, 0.001], [-0.03, 0.11, 0.001]])
+    sheet = Form(corners, np.array([[0, 1, 2], [0, 2, 3]]), 0.002)
+    box = trimesh.creation.box((0.08, 0.11, 0.06)).apply_translation([0.04, 0, 0.03])
+    forms = {"rope": line, "cloth": sheet, "soft": Form(np.array(box.vertices), np.array(box.faces))}
+    return {kind: deformable_object(kind, kind, form) for kind, form in forms.items()}
+
+
 def pushed(objects: list[SceneObject], worlds: int) -> Simulator:
     """A rod stands just short of x = 0, where the objects begin."""
     rod = trimesh.creation.cylinder(0.007, 0.1, sections=48)
@@ -50,15 +61,16 @@ def pushed(objects: list[SceneObject], worlds: int) -> Simulator:
     robot = Robot("pusher", (link,), (), poses.IDENTITY, (), friction=0.4)
     simulator = Simulator(Scene(robots=(robot,), objects=tuple(objects)), worlds)
     state = simulator.state()
-    state.link_poses[:], state.link_active[:] = poses.make([-0.008, 0, 0.06]), True
+    height = 0.052 if simulator.deformables else 0.06
+    state.link_poses[:], state.link_active[:] = poses.make([-0.008, 0, height]), True
     simulator.set_state(state)
     return simulator
 
 
 def milliseconds(call: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     call(*arguments)
-    return (time.perf_counter() - start) * 1e3
+    return (time.process_time() - start) * 1e3
 
 
 def time_pushing(name: str, objects: list[SceneObject], worlds: int = 1) -> None:
@@ -66,12 +78,15 @@ def time_pushing(name: str, objects: list[SceneObject], worlds: int = 1) -> None
     simulator = pushed(objects, worlds)
     random = np.random.default_rng(0)
     sigmas = np.repeat([3e-4, 3e-3], 3)
-    stiffness = np.broadcast_to(np.diag(sigmas**-2), (worlds, len(objects), 6, 6))
+    bodies, particles = len(simulator.scene.bodies), simulator.particle_displacements.shape
+    stiffness = np.broadcast_to(np.diag(sigmas**-2), (worlds, bodies, 6, 6))
+    springs = np.broadcast_to(np.eye(3) / 0.002**2, (*particles, 3))
     link_poses, times = simulator.state().link_poses, []
     for _ in range(STEPS):
         link_poses[..., 0] += PUSH_SPEED * DT
-        noise = random.normal(size=(worlds, len(objects), 6)) * sigmas / 3
-        correction = Correction(noise, stiffness, np.zeros_like(noise))
+        noise = random.normal(size=(worlds, bodies, 6)) * sigmas / 3
+        seen = ParticleCorrection(random.normal(size=particles) * 1e-4, springs, np.zeros(particles))
+        correction = Correction(noise, stiffness, np.zeros_like(noise), seen)
         times.append([milliseconds(simulator.step, DT, link_poses), milliseconds(simulator.correct, correction)])
     (step, correct), (slow_step, slow_correct) = np.percentile(times, [50, 95], axis=0)
     print(f"{name:28} step {step:6.3f} ms (p95 {slow_step:6.3f})   correct {correct:6.3f} ms (p95 {slow_correct:6.3f})")
@@ -116,6 +131,8 @@ def main() -> None:
     time_pushing("T-block", [t_block()])
     time_pushing("T-block, 16 worlds", [t_block()], worlds=16)
     time_pushing("three blocks in a row", [block((0.06, 0.06, 0.04), 0.03 + 0.06 * i, 0.002 * i) for i in range(3)])
+    for kind, item in deformables().items():
+        time_pushing(f"{kind}, {len(item.particles)} particles", [item])
     if arguments.tosses:
         report_tosses(arguments.tosses)
 

@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import warp as wp
 from numpy.typing import ArrayLike
-from scipy.spatial import cKDTree
 
 from realissim.geometry import poses
 from realissim.physics import particle_layout_kernels as layout
-from realissim.physics.elements import Elements, elements_of
+from realissim.physics.elements import elements_of
 from realissim.physics.layout_kernels import Answer, ModelArrays, Mover, WorldArrays
-from realissim.physics.mirror import Mirror, packed, records
+from realissim.physics.mirror import Mirror
 from realissim.physics.particle_correction_kernels import Spring
 from realissim.physics.particle_kernels import correct_particles, step_particles
-from realissim.scene.description import GRAVITY, Scene, SceneObject
+from realissim.physics.particle_model import particle_model
+from realissim.scene.description import Scene, SceneObject
 from realissim.scene.state import ParticleCorrection
 
-KINDS = {"rope": layout.ROPE, "cloth": layout.CLOTH, "soft": layout.SOFT}
-CALMING = {"rope": 3.0, "cloth": 4.0, "soft": 150.0}  # 1/s
-GIVE = {"rope": 0.002, "cloth": 0.03, "soft": 0.1}  # of a tie's length: by how much a correction may change it
-PINCH_WEIGHTS = 5.0  # one contact bears this many times the deformable's weight, and then the shape slips in
 UNSEEN_SIGMA = 0.02  # m; how loosely a correction holds a particle in the directions that no camera sees
 TOUCHES_PER_FACET = 3
 ANSWERS_PER_FACET = 8
@@ -35,7 +30,7 @@ class Deformables:
     def __init__(self, scene: Scene, solids: ModelArrays, worlds: WorldArrays, timing: wp.array) -> None:
         self._scene, device, count = scene, str(timing.device), worlds.poses.shape[0]
         parts = [elements_of(item) for item in scene.deformables]
-        self._model = model = _model(scene, parts, device)
+        self._model = model = particle_model(scene, parts, device)
         self._masses = np.concatenate([part.masses for part in parts])
         self._inverse_inertias = np.concatenate([0 * p.masses if p.inertias is None else 1 / p.inertias for p in parts])
         self._owners, self._cell_corners = model.owners.numpy(), model.cells.numpy()["particles"][:, 0]
@@ -129,6 +124,16 @@ class Deformables:
     def download(self) -> None:
         self._particles.download()
 
+    def contacts(self) -> np.ndarray:
+        self._remembered_count.download()
+        counts, normals = self._remembered_count.host, np.zeros((*self._particles.host.shape, 3))
+        touches = self._state.remembered.numpy()[:, : counts.max()]
+        listed = np.arange(counts.max()) < counts[:, None]
+        pressing = listed & (touches["shape"] != layout.NO_SHAPE) & (touches["push"] > 0)
+        worlds, touches = np.nonzero(pressing)[0][:, None], touches[pressing]
+        np.add.at(normals, (worlds, touches["particles"]), touches["weights"][..., None] * touches["normal"][:, None])
+        return normals / np.maximum(np.linalg.norm(normals, axis=-1, keepdims=True), 1)
+
     def correct(self, correction: ParticleCorrection) -> np.ndarray:
         """Returns the displacements [W, P, 3]."""
         springs, stiffness = self._springs.host, correction.stiffness
@@ -170,66 +175,3 @@ def _along_rope(rest: np.ndarray, placed: np.ndarray) -> np.ndarray:
     turns = np.concatenate([np.cross(held, wanted), lengths + agreement], -1) / (lengths + 1e-30) + [0, 0, 1e-9, 0]
     turned = poses.multiply_quaternions(turns / np.linalg.norm(turns, axis=-1, keepdims=True), placed[..., 3:])
     return np.where((agreement < np.cos(MAX_SHEAR) * lengths).any(1, keepdims=True), turned, placed[..., 3:])
-
-
-def _model(scene: Scene, parts: list[Elements], device: str) -> layout.ParticleModel:
-    structs = {"rope": layout.Segment, "cloth": layout.Panel, "soft": layout.Cell}
-    structs |= {"hinges": layout.Hinge, "facets": layout.Facet, "ties": layout.Tie}
-    lists: dict[str, list[np.ndarray]] = {name: [] for name in structs}
-
-    def append(name: str, added: np.ndarray, first: int) -> tuple[int, int]:
-        for field in {"particles", "first", "a", "b"}.intersection(added.dtype.names or ()):
-            added[field] += first
-        start = sum(map(len, lists[name]))
-        lists[name].append(added)
-        return start, start + len(added)
-
-    items, outer = records(layout.Deformable, len(parts)), []
-    for record, item, part, own in zip(items, scene.deformables, parts, scene.particle_slices, strict=True):
-        facets, ties = _facets(item), _ties(item)
-        touched = np.unique(facets["particles"])
-        outer.append(own.start + touched[cKDTree(item.particles.positions[touched], layout.BUNCH).indices])
-        record["kind"], record["particles"] = KINDS[item.kind], (own.start, own.stop)
-        record["elements"] = append(item.kind, part.records, own.start)
-        record["hinges"] = append("hinges", part.hinges, own.start)
-        record["facets"] = append("facets", facets, own.start)
-        append("ties", ties, own.start)
-        spacing = np.quantile(np.linalg.norm(ties["span"], axis=1), 0.2)
-        record["radius"], record["spacing"] = item.particles.radii[0], spacing
-        record["rate"], record["bend_rate"], record["calming"] = part.rate, part.bend_rate, CALMING[item.kind]
-        record["pinch"] = max(PINCH_WEIGHTS * GRAVITY * item.mass, 4 * item.material.youngs_modulus * spacing**2)
-
-    model = layout.ParticleModel()
-    model.deformables = packed(layout.Deformable, [items], device)
-    model.segments, model.panels, model.cells, model.hinges, model.facets, model.ties = (
-        packed(struct, lists[name], device) for name, struct in structs.items()
-    )
-    owners = np.repeat(np.arange(len(parts)), [len(part.masses) for part in parts])
-    model.owners, model.outer = (wp.array(values, int, device=device) for values in (owners, np.concatenate(outer)))
-    model.up, model.ground_level = wp.vec3(*scene.ground[:3]), -scene.ground[3]
-    return model
-
-
-def _pairs(members: np.ndarray) -> np.ndarray:
-    """[N, 2] of those that share a row."""
-    pairs = members[:, list(combinations(range(members.shape[1]), 2))].reshape(-1, 2)
-    return np.unique(np.sort(pairs, 1), axis=0)
-
-
-def _facets(item: SceneObject) -> np.ndarray:
-    assert item.elements is not None
-    faces = np.zeros((0, 3), int) if item.surface is None else item.surface.faces
-    edges = _pairs(faces if len(faces) else item.elements)
-    groups = faces, edges[:, [0, 1, 1]], np.unique(edges)[:, None].repeat(3, 1)
-    facets = records(layout.Facet, sum(map(len, groups)))
-    facets["particles"], facets["corners"] = np.concatenate(groups), np.repeat([3, 2, 1], list(map(len, groups)))
-    return facets
-
-
-def _ties(item: SceneObject) -> np.ndarray:
-    assert item.elements is not None
-    a, b = _pairs(item.elements).T
-    ties = records(layout.Tie, len(a))
-    ties["a"], ties["b"], ties["span"] = a, b, item.particles.positions[b] - item.particles.positions[a]
-    ties["give"] = GIVE[item.kind] ** 2 * (ties["span"] ** 2).sum(1)
-    return ties

@@ -158,6 +158,10 @@ class Simulator:
         """[W, B, 6, 6]: the mean of J J^T, with J = [n, r x n], over the points on which each body rests; else zero."""
         return self._support.host.astype(float)
 
+    def particle_contacts(self) -> np.ndarray:
+        """[W, P, 3]: how shapes other than the ground last pressed on each particle; 1 long where fully."""
+        return self.deformables.contacts() if self.deformables else np.zeros((self.worlds, 0, 3))
+
     def _place_as_in_scene(self) -> None:
         placed, active = self._poses.host, self._active.host
         placed[:] = poses.IDENTITY

@@ -3,7 +3,7 @@ import pytest
 import warp as wp
 from physics.props import DT, G, at, box, change, rod, run, simulate
 
-from realissim.physics import correction_kernels, step_kernels
+from realissim.physics import correction_kernels, particle_kernels, step_kernels
 from realissim.physics.simulator import SimulationError
 from realissim.scene.state import Correction
 
@@ -77,7 +77,9 @@ def test_an_overflow_is_raised_and_not_handed_on():
     assert np.isfinite(simulator.state().body_poses).all()
 
 
-@pytest.mark.parametrize("module", [step_kernels, correction_kernels], ids=["step", "correct"])
+@pytest.mark.parametrize(
+    "module", [step_kernels, correction_kernels, particle_kernels], ids=["step", "correct", "particles"]
+)
 def test_the_kernels_compile_for_cuda(module, tmp_path):
     wp.compile_aot_module(module, arch=90, module_dir=tmp_path, use_ptx=True)
     assert list(tmp_path.glob("*.ptx"))

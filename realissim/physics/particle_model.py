@@ -1,0 +1,82 @@
+"""The deformables of a scene as device arrays, which all worlds share."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+import warp as wp
+from scipy.spatial import cKDTree
+
+from realissim.physics import particle_layout_kernels as layout
+from realissim.physics.elements import Elements
+from realissim.physics.mirror import packed, records
+from realissim.scene.description import GRAVITY, Scene, SceneObject
+
+KINDS = {"rope": layout.ROPE, "cloth": layout.CLOTH, "soft": layout.SOFT}
+CALMING = {"rope": 3.0, "cloth": 4.0, "soft": 150.0}  # 1/s
+GIVE = {"rope": 0.002, "cloth": 0.03, "soft": 0.1}  # of a tie's length: by how much a correction may change it
+PINCH_WEIGHTS = 5.0  # one contact bears this many times the deformable's weight, and then the shape slips in
+
+
+def particle_model(scene: Scene, parts: list[Elements], device: str) -> layout.ParticleModel:
+    structs = {"rope": layout.Segment, "cloth": layout.Panel, "soft": layout.Cell}
+    structs |= {"hinges": layout.Hinge, "facets": layout.Facet, "ties": layout.Tie}
+    lists: dict[str, list[np.ndarray]] = {name: [] for name in structs}
+
+    def append(name: str, added: np.ndarray, first: int) -> tuple[int, int]:
+        for field in {"particles", "first", "a", "b"}.intersection(added.dtype.names or ()):
+            added[field] += first
+        start = sum(map(len, lists[name]))
+        lists[name].append(added)
+        return start, start + len(added)
+
+    items, outer = records(layout.Deformable, len(parts)), []
+    for record, item, part, own in zip(items, scene.deformables, parts, scene.particle_slices, strict=True):
+        facets, ties = _facets(item), _ties(item)
+        touched = np.unique(facets["particles"])
+        outer.append(own.start + touched[cKDTree(item.particles.positions[touched], layout.BUNCH).indices])
+        record["kind"], record["particles"] = KINDS[item.kind], (own.start, own.stop)
+        record["elements"] = append(item.kind, part.records, own.start)
+        record["hinges"] = append("hinges", part.hinges, own.start)
+        record["facets"] = append("facets", facets, own.start)
+        append("ties", ties, own.start)
+        spacing = np.quantile(np.linalg.norm(ties["span"], axis=1), 0.2)
+        record["radius"], record["spacing"] = item.particles.radii[0], spacing
+        record["rate"], record["bend_rate"], record["calming"] = part.rate, part.bend_rate, CALMING[item.kind]
+        record["pinch"] = max(PINCH_WEIGHTS * GRAVITY * item.mass, 4 * item.material.youngs_modulus * spacing**2)
+
+    model = layout.ParticleModel()
+    model.deformables = packed(layout.Deformable, [items], device)
+    model.segments, model.panels, model.cells, model.hinges, model.facets, model.ties = (
+        packed(struct, lists[name], device) for name, struct in structs.items()
+    )
+    owners = np.repeat(np.arange(len(parts)), [len(part.masses) for part in parts])
+    model.owners, model.outer = (wp.array(values, int, device=device) for values in (owners, np.concatenate(outer)))
+    model.up, model.ground_level = wp.vec3(*scene.ground[:3]), -scene.ground[3]
+    return model
+
+
+def _pairs(members: np.ndarray) -> np.ndarray:
+    """[N, 2] of those that share a row."""
+    pairs = members[:, list(combinations(range(members.shape[1]), 2))].reshape(-1, 2)
+    return np.unique(np.sort(pairs, 1), axis=0)
+
+
+def _facets(item: SceneObject) -> np.ndarray:
+    assert item.elements is not None
+    faces = np.zeros((0, 3), int) if item.surface is None else item.surface.faces
+    edges = _pairs(faces if len(faces) else item.elements)
+    groups = faces, edges[:, [0, 1, 1]], np.unique(edges)[:, None].repeat(3, 1)
+    facets = records(layout.Facet, sum(map(len, groups)))
+    facets["particles"], facets["corners"] = np.concatenate(groups), np.repeat([3, 2, 1], list(map(len, groups)))
+    return facets
+
+
+def _ties(item: SceneObject) -> np.ndarray:
+    assert item.elements is not None
+    a, b = _pairs(item.elements).T
+    ties = records(layout.Tie, len(a))
+    ties["a"], ties["b"], ties["span"] = a, b, item.particles.positions[b] - item.particles.positions[a]
+    ties["give"] = GIVE[item.kind] ** 2 * (ties["span"] ** 2).sum(1)
+    return ties
