@@ -102,7 +102,7 @@ class Twin:
         # The first tick has no duration, but needs a step to find what each body rests on.
         self._simulator.step(max(self._dt, 1e-4), X_WL[None])
         self._state = self._simulator.state()
-        return self._simulator.support()[0], 0 * self._particles_applied
+        return self._simulator.support()[0], self._simulator.particle_contacts()[0]
 
     def _place(self, body: int, X_WO: np.ndarray) -> None:
         state = self._state

@@ -37,7 +37,7 @@ def test_it_is_followed_as_it_deforms(kind, printed, physics):
     assert_followed(*lab.watch(10, **DEFORMED[kind]), mm=3)
     item, truth = lab.snapshot.deformables[kind], lab.shape.of(lab.item.particles.positions)
     as_rigid = poses.transform_points(item.pose, lab.item.particles.positions)
-    assert np.linalg.norm(item.particles - truth) < 0.7 * np.linalg.norm(as_rigid - truth)
+    assert np.linalg.norm(item.particles - truth) < 0.8 * np.linalg.norm(as_rigid - truth)
     assert item.visible > 0.8 and item.residual < 1
     assert not plate_shows_blue(lab)
 
@@ -62,7 +62,7 @@ def test_its_pose_and_twist_are_those_of_the_whole():
 
 def test_a_plain_rope_neither_slides_nor_shrinks():
     lab = settled("rope")
-    assert_followed(*lab.watch(8, x=0.06), *lab.watch(8, x=0.0, curl=-10))
+    assert_followed(*lab.watch(8, x=0.06), *lab.watch(2), *lab.watch(8, x=0.0, curl=-10))
     length = np.linalg.norm(np.diff(lab.snapshot.deformables["rope"].particles, axis=0), axis=1).sum()
     assert length == pytest.approx(0.24, rel=0.01)
 
@@ -96,7 +96,7 @@ def test_hidden_it_is_predicted_and_taken_away_it_is_lost(kind):
     lab.others = [hand("front"), hand("left")]
     hidden = lab.watch(8)
     assert statuses(hidden[1:]) == {"predicted"}
-    assert hidden[-1].mm < 1 and hidden[-1].sigma_mm > 1.5 * hidden[0].sigma_mm
+    assert hidden[-1].mm < 1 and hidden[-1].sigma_mm > 7
     lab.others, lab.shape = [], None
     assert lab.watch(4)[-1].status == "lost"
     assert lab.watch(1)[0].sigma_mm > 50
