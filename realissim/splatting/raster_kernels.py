@@ -1,4 +1,4 @@
-"""The rasteriser: project Gaussians, sort them by depth and blend them front to back (Kerbl et al., 2023)."""
+"""The rasteriser: project Gaussians and sort them by depth, for `blend_kernels` (Kerbl et al., 2023)."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ import warp as wp
 wp.set_module_options({"enable_backward": False, "fast_math": True})
 
 CHUNK = 256  # Gaussians that are culled and projected together
-BAND = 32  # image rows that one thread blends
 NEAR, CLOSEST = 0.02, 0.004  # m; between the two, only Gaussians that are small for their distance are drawn
 CLOSE = 0.2  # m, within which the projection of a Gaussian beside the picture may reach into it
 PIXEL_VARIANCE = 0.1  # px^2 of low-pass filter, about that of a square pixel; opacity is reduced to match
@@ -283,72 +282,3 @@ def distribute(
         placed = at + ((source[i][0] >> shift) & 255)
         target[bins[placed]] = source[i]
         bins[placed] = bins[placed] + 1
-
-
-@wp.func
-def falloff(power: float) -> float:
-    """exp(-power) to 0.1% for |power| <= 6, without a library call."""
-    x = power * (-1.0 / 16.0)
-    y = 1.0 + x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * (1.0 / 24.0))))
-    y = y * y
-    y = y * y
-    y = y * y
-    return y * y
-
-
-@wp.kernel
-def blend(
-    views: wp.array[Viewport],
-    splats: wp.array[Splat],
-    order: wp.array[wp.vec2i],
-    totals: wp.array[int],
-    pixels: wp.array[vec8],
-    labels: wp.array[int],
-) -> None:
-    index, band = wp.tid()
-    view = views[index]
-    top = band * BAND
-    bottom = wp.min(top + BAND, view.height)
-    if top >= bottom:
-        return
-    for cleared in range(view.first_pixel + top * view.width, view.first_pixel + bottom * view.width):
-        pixels[cleared] = vec8(0.0)
-        labels[cleared] = 0
-    first = view.first_job * CHUNK
-    for rank in range(first, first + totals[index]):
-        slot = order[rank][1]
-        if splats[slot].top >= bottom or splats[slot].bottom <= top:
-            continue
-        splat = splats[slot]
-        limit = wp.log(splat.opacity / MIN_ALPHA)
-        shear = splat.conic[1] / splat.conic[0]
-        row_conic = 0.5 * (splat.conic[2] - splat.conic[1] * shear)
-        half_conic = 0.5 * splat.conic[0]
-        shrink = wp.exp(-splat.conic[0])
-        depth_step = vec8(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, splat.depth_slope[0], 0.0)
-        for y in range(wp.max(splat.top, top), wp.min(splat.bottom, bottom)):
-            # The span of this row in which alpha reaches MIN_ALPHA.
-            dy = float(y) - splat.center[1]
-            row_power = row_conic * dy * dy
-            if row_power > limit:
-                continue
-            middle = splat.center[0] - shear * dy
-            reach = wp.sqrt((limit - row_power) / half_conic)
-            left = wp.max(int(wp.ceil(middle - reach)), splat.left)
-            right = wp.min(int(wp.floor(middle + reach)) + 1, splat.right)
-            row = view.first_pixel + y * view.width
-            # Along a row, each alpha is the last times a ratio that itself shrinks by a constant factor.
-            dx = float(left) - middle
-            alpha = splat.opacity * falloff(row_power + half_conic * dx * dx)
-            ratio = falloff(wp.min(half_conic * (2.0 * dx + 1.0), 8.0))
-            values = splat.values
-            values[6] = values[6] + wp.dot(splat.depth_slope, wp.vec2(float(left) - splat.center[0], dy))
-            for at in range(row + left, row + right):
-                covered = pixels[at][7]
-                weight = wp.min(alpha, MAX_ALPHA) * (1.0 - covered)
-                # A pixel's label is that of the splat with which it becomes half covered.
-                labels[at] = wp.where(covered < 0.5, wp.where(covered + weight >= 0.5, splat.label, 0), labels[at])
-                pixels[at] = pixels[at] + values * weight
-                values += depth_step
-                alpha *= ratio
-                ratio *= shrink

@@ -12,7 +12,7 @@ import warp as wp
 from realissim.geometry import poses
 from realissim.scene.bonds import particle_motions
 from realissim.scene.shapes import Gaussians
-from realissim.splatting import derivative_kernels
+from realissim.splatting import blend_kernels, derivative_kernels
 from realissim.splatting import raster_kernels as kernels
 from realissim.splatting.buffers import Buffer, Launcher
 from realissim.splatting.renderer import Image, View
@@ -61,7 +61,7 @@ class WarpRenderer:
             *(self.viewports, self._splats, self._counts, self._order, self._scratch, self._bins, self._totals),
         )
         self._blend = Launcher(
-            kernels.blend, self.viewports, self._splats, self._order, self._totals, self.pixels, self.labels
+            blend_kernels.blend, self.viewports, self._splats, self._order, self._totals, self.pixels, self.labels
         )
         self._planned: list[tuple[int, ...]] = []
         self._job_bounds: list[int] = [0]
@@ -175,7 +175,7 @@ class WarpRenderer:
         self.labels.reserve(size)
         self._project(self._job_bounds[-1])
         self._sort(len(views))
-        self._blend((len(views), -(-max(view.intrinsics.height for view in views) // kernels.BAND)))
+        self._blend((len(views), -(-max(view.intrinsics.height for view in views) // blend_kernels.BAND)))
 
     def image(self, view: int) -> Image:
         first, height, width = self._layout[view]

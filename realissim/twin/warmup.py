@@ -18,6 +18,7 @@ KERNEL_MODULES = (
     "realissim.physics.correction_kernels",
     "realissim.correction.probe_kernels",
     "realissim.splatting.raster_kernels",
+    "realissim.splatting.blend_kernels",
     "realissim.correction.search_kernels",
     "realissim.correction.picture_kernels",
 )

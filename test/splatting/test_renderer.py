@@ -173,3 +173,12 @@ def test_parts_out_of_view_change_nothing_and_take_no_memory(monkeypatch):
     unculled = render(parts, X_WP).image(0)
     assert renderer.image(0).color == pytest.approx(unculled.color, abs=1e-3)
     assert 5 < len(np.unique(unculled.labels)) - 1 <= len(renderer._planned[0]) < 40
+
+
+def test_the_portable_blend_agrees_with_the_vector_one():
+    """A view under four pixels wide takes the path that CUDA takes."""
+    parts, X_WP = [cloud(0, 200), cloud(1, 200)], [poses.IDENTITY] * 2
+    whole, strip = (render(parts, X_WP, camera).image(0) for camera in (CAMERA, CAMERA.cropped(44, 0, 3, 70)))
+    assert strip.alpha.mean() > 0.3
+    assert np.abs(strip.color - whole.color[:, 44:47]).max() < 0.01
+    assert (strip.labels == whole.labels[:, 44:47]).mean() > 0.98
