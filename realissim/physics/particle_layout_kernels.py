@@ -1,5 +1,7 @@
 """The device data of ropes, cloths and soft bodies. D counts them, and P their particles."""
 
+from typing import Any
+
 import warp as wp
 
 from realissim.physics.layout_kernels import Answer, Mover
@@ -12,8 +14,8 @@ SOFT = wp.constant(2)
 NO_SHAPE = wp.constant(-1)
 BUNCH = wp.constant(8)  # particles that share a bounding box
 
-vec8i = wp.types.vector(8, wp.int32)
-mat83 = wp.types.matrix((8, 3), wp.float32)
+vec8i: Any = wp.types.vector(8, wp.int32)
+mat83: Any = wp.types.matrix((8, 3), wp.float32)
 
 
 @wp.struct

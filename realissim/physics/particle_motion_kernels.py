@@ -148,6 +148,8 @@ def accelerate(model: ParticleModel, state: ParticleWorlds, world: int, h: float
         firmness = model.firmness[world, number]
         stable = model.heaviness[world, number] / (firmness * item.bend_rate * item.bend_rate * h + 1.0e-9)
         elastic_forces(model, item, particles, state.cell_rotations[world], LEAD * h, stable)
+        if item.kind == ROPE:
+            even_out_spins(model, item, particles, firmness * h)
         for index in range(item.particles[0], item.particles[1]):
             own = particles[index]
             impulse = own.force * (firmness * h) + model.up * own.push + own.drag
@@ -156,8 +158,6 @@ def accelerate(model: ParticleModel, state: ParticleWorlds, world: int, h: float
             if item.kind == ROPE:
                 particles[index].spin = own.spin + own.torque * (firmness * h * own.inverse_inertia)
                 particles[index].torque = wp.vec3()
-        if item.kind == ROPE:
-            even_out_spins(model, item, particles, firmness * h)
 
 
 @wp.func

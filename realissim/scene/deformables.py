@@ -62,7 +62,7 @@ def deformable_object(
     positions, elements = structure.positions, structure.elements.astype(np.int32)
     mass = structure.mass if mass is None else mass
     shares = np.bincount(elements.ravel(), np.repeat(structure.sizes, elements.shape[1]))
-    shares /= shares.sum()
+    shares = shares / shares.sum()
     center = shares @ positions
     spread = (positions - center).T * shares @ (positions - center) + structure.radius**2 / 4 * np.eye(3)
     has_color = gaussians is not None or color is not None

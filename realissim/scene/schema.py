@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
-from pydantic import ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from realissim.geometry import poses
 from realissim.scene import limits
@@ -133,7 +133,7 @@ class ObjectEntry(Entry):
     splat: Text | None = None
     polyline: tuple[Point, ...] | None = None
     near: Point | None = None
-    masks: dict[str, Text] = {}  # by camera: pictures that are non-zero on the object, for `scan`
+    masks: dict[str, Text] = Field(default_factory=dict)  # by camera: pictures of the object, for `scan`
     scale: Scale = 1.0
     color: Color | None = None
     mass: Annotated[float, within(1e-6, 1e4, "Give kilograms; a thing that never moves is `kind: static`.")] | None = (
@@ -187,10 +187,10 @@ class SceneFile(Entry):
     ground: Plane = (0.0, 0.0, 1.0, 0.0)
     table: TableEntry | None = None
     surroundings: SurroundingsEntry | None = None
-    cameras: dict[str, CameraEntry] = {}
-    virtual_cameras: dict[str, VirtualCameraEntry] = {}
-    robots: dict[str, RobotEntry] = {}
-    objects: dict[str, ObjectEntry] = {}
+    cameras: dict[str, CameraEntry] = Field(default_factory=dict)
+    virtual_cameras: dict[str, VirtualCameraEntry] = Field(default_factory=dict)
+    robots: dict[str, RobotEntry] = Field(default_factory=dict)
+    objects: dict[str, ObjectEntry] = Field(default_factory=dict)
 
     @field_validator(*_MOST, mode="before")
     @classmethod
