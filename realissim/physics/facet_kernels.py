@@ -50,7 +50,8 @@ def deepest_point(
 ) -> Touch:
     """Gives `last` the weights, the distance as `gap`, and the normal of the facet's point nearest to a shape.
 
-    All is in the shape's frame. The gap is `FAR` if that point is on its rim, which has facets of its own.
+    All is in the shape's frame. The gap is `FAR` if that point is on its rim, which has facets of its own,
+    and bears no load yet.
     """
     touch = last
     touch.gap = FAR
@@ -84,7 +85,8 @@ def deepest_point(
             nearest.normal = last.shape_normal
         if nearest.distance + wp.min(corners * nearest.normal) - wp.dot(point, nearest.normal) > reach:
             return touch
-    if count == 1 or (wp.min(weights[0], weights[1]) > RIM and (count == 2 or weights[2] > RIM)):
+    inner = count > 1 and wp.min(weights[0], weights[1]) > RIM and (count == 2 or weights[2] > RIM)
+    if inner or count == 1 or last.push > 0.0:
         # At the nearest point the normal is square to the facet. The shape's own swings widely about an edge.
         along = wp.normalize(corners[1] - corners[0])
         square = nearest.normal - along * wp.dot(along, nearest.normal)
@@ -94,7 +96,7 @@ def deepest_point(
         askew = wp.length(square)
         touch.gap = nearest.distance
         touch.weights = wp.vec4(weights[0], weights[1], weights[2], 0.0)
-        touch.shape_normal = wp.where(askew > 0.7 and askew < 0.995, square / askew, nearest.normal)
+        touch.shape_normal = wp.where(inner and askew > 0.7 and askew < 0.995, square / askew, nearest.normal)
         touch.arm = point
     return touch
 

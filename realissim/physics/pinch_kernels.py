@@ -16,15 +16,21 @@ SINKING = wp.constant(1.0e-4)  # m by which two links sink into what they hold
 
 
 @wp.func
-def play_between(solids: ModelArrays, touches: wp.array[Touch], count: int, touch: Touch) -> float:
-    """The room that a facet has between its link and one that opposes it, up to `GRIP_SLACK`."""
-    play = float(GRIP_SLACK)
+def play_between(solids: ModelArrays, touches: wp.array[Touch], count: int, touch: Touch) -> wp.vec2:
+    """The room that a facet has between its link and one that opposes it, and how squarely they hold it, 0 to 1.
+
+    A force that came on all at once would keep whatever hangs from the fingers' edge trembling.
+    """
+    best = wp.vec2(GRIP_SLACK, 0.0)
     for link in range(touches[0].shape, touches[count - 1].shape + 1):
         if is_link(solids, link):
             facing = recalled(touches, count, wp.vec2i(link, touch.key[1]))
-            if wp.dot(touch.normal, facing.normal) < OPPOSED:
-                play = wp.min(play, touch.gap + facing.gap)
-    return play
+            play = touch.gap + facing.gap
+            opposed = (wp.dot(touch.normal, facing.normal) - OPPOSED) / (-1.0 - OPPOSED)
+            if opposed > 0.0 and play < best[0]:
+                aligned = wp.max(1.0 - 2.0 * wp.length(touch.weights - facing.weights), 0.0)
+                best = wp.vec2(play, opposed * opposed * aligned * wp.min(2.0 - 2.0 * play / GRIP_SLACK, 1.0))
+    return best
 
 
 @wp.func
@@ -40,12 +46,12 @@ def find_pinches(
         touch = touches[index]
         if not is_link(solids, touch.shape):
             continue
-        play = play_between(solids, touches, count, touch)
+        held = play_between(solids, touches, count, touch)
         item = model.deformables[model.owners[touch.particles[0]]]
         share = float(0.0)
-        if play < GRIP_SLACK:
-            share = 1.0
-            touches[index].level = touch.level + 0.5 * play + SINKING
+        if held[0] < GRIP_SLACK:
+            share = held[1] + 1.0e-6
+            touches[index].level = touch.level + 0.5 * wp.min(held[0], held[0] * share) + SINKING * share
         elif item.kind == CLOTH:
             height = float(0.0)
             for corner in range(3):
