@@ -17,6 +17,7 @@ TOOL_LINK = "tip"  # the lowest point of the pusher, or between the ends of the 
 FINGER, MIMIC_FINGER = "finger", "finger_mimic"  # the gripper's joints; each is at half the opening
 OPENING, GRIP_FORCE = 0.09, 20.0  # m and N, at most
 PUSHER_RADIUS = 0.008  # m
+COMMAND_LIMITS = {"velocity": 1.5, "acceleration": 8.0, "jerk": 150.0}  # in rad and s, for each of `JOINTS`
 
 _SHOULDER_HEIGHT, _LIMB_LENGTH, _WRIST_TO_TIP = 0.2, 0.3, 0.2  # m; upper arm and forearm are equally long
 

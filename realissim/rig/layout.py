@@ -53,6 +53,7 @@ class Layout:
     deformables: tuple[Deformable, ...] = ()
     arm_friction: float = 0.4  # of its links against objects
     has_gripper: bool = False  # in place of the pusher; it starts open
+    takes_commands: bool = False  # from outside, in place of a script
 
     @property
     def joints(self) -> tuple[str, ...]:

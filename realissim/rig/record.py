@@ -14,7 +14,7 @@ from realissim.rig.bag_output import BagOutput
 from realissim.rig.director import Director, Script
 from realissim.rig.heldout import write_heldout
 from realissim.rig.renderer import Renderer
-from realissim.rig.scenarios import SCENARIOS, stage
+from realissim.rig.scenarios import SCENARIOS, find, stage
 from realissim.rig.scene_file import write_scene
 from realissim.rig.sensor import Picture
 from realissim.rig.truth_log import TruthLog
@@ -45,8 +45,11 @@ def record(
         raise UserError(f"{folder} already exists and is not an empty folder. Remove it or choose another.")
     if duration is not None and not duration >= 0.1:
         raise UserError(f"A duration of {duration} s is too short to record. Use 0.1 s or more.")
+    scenario = find(scenario_name)
+    if scenario.script is None:
+        raise UserError(f"`{scenario_name}` has no script to record. Run it live: realissim rig {scenario_name}")
     director = stage(scenario_name, seed)
-    scenario, layout = SCENARIOS[scenario_name], director.world.layout
+    layout = director.world.layout
     with closing(Renderer(director.world)) as renderer:
         try:
             folder.mkdir(parents=True, exist_ok=True)

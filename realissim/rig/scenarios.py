@@ -32,7 +32,7 @@ from realissim.rig.staging import (
 class Scenario:
     description: str
     layout: Callable[..., Layout]  # of a generator, and of the seed too if `takes_seed`
-    script: Callable[[Director], Script]
+    script: Callable[[Director], Script] | None  # without one, the arm takes commands
     known: Known = field(default_factory=Known)
     as_videos: bool = False  # an Embodied Gaussians folder, which is far smaller than a bag
     takes_seed: bool = False
@@ -118,6 +118,11 @@ def _slippery_block(rng: np.random.Generator) -> Layout:
     return random_layout(rng, [replace(prop, friction=round(rng.uniform(0.22, 0.28), 2))])
 
 
+def _box_to_push(rng: np.random.Generator) -> Layout:
+    box = shapes.prism("box", rng.uniform(0.07, 0.1), rng.uniform(0.035, 0.045), rng.uniform(0.06, 0.07))
+    return random_layout(rng, [random_prop(rng, "block", box, _near_center(rng))])
+
+
 _TO_SCAN, _TO_CALIBRATE = Known(shapes=False), Known(camera_poses=False)
 
 SCENARIOS = {
@@ -196,6 +201,16 @@ SCENARIOS = {
         "The same with a sponge", pick_scenes.soft, pick_scenes.pick_twice, _TO_SCAN, takes_seed=True
     ),
 }
+COMMANDED = {  # these only run live
+    "lead-push": Scenario("A block to push", _box_to_push, None),
+    "lead-pick": Scenario("A block to pick up with the gripper", pick_scenes.block, None),
+}
+
+
+def find(name: str) -> Scenario:
+    if (scenario := SCENARIOS.get(name) or COMMANDED.get(name)) is None:
+        raise UserError(f"There is no scenario `{name}`. Choose from: {', '.join(SCENARIOS | COMMANDED)}.")
+    return scenario
 
 
 def stage(name: str, seed: int = 0) -> Director:
@@ -205,10 +220,9 @@ def stage(name: str, seed: int = 0) -> Director:
 
 def draw(name: str, seed: int) -> tuple[Layout, np.random.Generator]:
     """The layout, and the generator that its script goes on with. Scenarios with the same seed differ in layout."""
-    if name not in SCENARIOS:
-        raise UserError(f"There is no scenario `{name}`. Choose from: {', '.join(SCENARIOS)}.")
+    scenario = find(name)
     if seed < 0:
         raise UserError(f"The seed is {seed}. Use 0 or more.")
     rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
-    scenario = SCENARIOS[name]
-    return scenario.layout(rng, seed) if scenario.takes_seed else scenario.layout(rng), rng
+    layout = scenario.layout(rng, seed) if scenario.takes_seed else scenario.layout(rng)
+    return replace(layout, takes_commands=scenario.script is None), rng

@@ -15,6 +15,8 @@ from realissim.rig.deformables import Deformable
 from realissim.rig.layout import Layout, Prop, RigCamera
 
 JOINT_STATES_TOPIC = "/joint_states"
+COMMAND_TOPIC, GRIPPER_ACTION = "/arm_controller/joint_trajectory", "/gripper/gripper_cmd"
+LIMITS_FILE = "joint_limits.yaml"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ def camera_topics(camera: RigCamera) -> dict[str, str]:
 def write_scene(layout: Layout, folder: Path, rng: np.random.Generator, known: Known) -> None:
     """Writes `scene.yaml`. Deformables that it leaves to a scan are declared from their shapes in `declared.yaml`."""
     (folder / arm.URDF.name).write_text(arm.description(layout.has_gripper))
+    if layout.takes_commands:
+        _write_limits(folder / LIMITS_FILE)
     if not known.shapes:
         points = {prop.name: (prop.kind, poses.transform_points(prop.pose, prop.shape.top)) for prop in layout.props}
         points |= {deformable.name: (deformable.kind, deformable.top) for deformable in layout.deformables}
@@ -58,6 +62,13 @@ def write_scene(layout: Layout, folder: Path, rng: np.random.Generator, known: K
         _write_yaml(folder / ("scene.yaml" if known.shapes else "declared.yaml"), layout, known, objects)
 
 
+def _write_limits(path: Path) -> None:
+    entry: dict[str, Any] = {}
+    for quantity, limit in arm.COMMAND_LIMITS.items():
+        entry |= {f"has_{quantity}_limits": True, f"max_{quantity}": limit}
+    path.write_text(yaml.safe_dump({"joint_limits": {joint: dict(entry) for joint in arm.JOINTS}}, sort_keys=False))
+
+
 def _write_yaml(path: Path, layout: Layout, known: Known, objects: dict[str, Any]) -> None:
     robot = {
         "urdf": arm.URDF.name,
@@ -66,8 +77,11 @@ def _write_yaml(path: Path, layout: Layout, known: Known, objects: dict[str, Any
         "tool_link": arm.TOOL_LINK,
         "friction": layout.arm_friction,
     }
+    if layout.takes_commands:
+        robot |= {"command_topic": COMMAND_TOPIC, "joint_limits": LIMITS_FILE}
     if layout.has_gripper:
-        robot["gripper"] = {"joint": arm.FINGER, "effort": arm.GRIP_FORCE}
+        action = {"action": GRIPPER_ACTION} if layout.takes_commands else {}
+        robot["gripper"] = {"joint": arm.FINGER, **action, "effort": arm.GRIP_FORCE}
     cameras = {
         camera.name: camera_topics(camera)
         | (mount_entry(camera.pose, camera.parent_link) if known.camera_poses else {})

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from realissim.errors import UserError
-from realissim.rig.scenarios import SCENARIOS, draw
+from realissim.rig.scenarios import draw, find
 from realissim.rig.scene_file import write_scene
 
 
@@ -18,7 +18,7 @@ def provide_scene(scenario: str, seed: int, folder: Path) -> Path:
     layout, _ = draw(scenario, seed)
     try:
         with TemporaryDirectory() as draft:
-            write_scene(layout, Path(draft), np.random.default_rng(seed), SCENARIOS[scenario].known)
+            write_scene(layout, Path(draft), np.random.default_rng(seed), find(scenario).known)
             copies = {file: folder / file.name for file in Path(draft).iterdir()}
             if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
                 folder.mkdir(parents=True, exist_ok=True)

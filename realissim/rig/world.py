@@ -54,6 +54,17 @@ class World:
         """In the order of `layout.joints`. A gripper that is left out keeps its target."""
         self.data.ctrl[: len(positions)] = positions
 
+    def limit_grip_force(self, newtons: float) -> None:
+        self.model.jnt_actfrcrange[self.model.joint(f"{arm.NAME}/{arm.FINGER}").id] = -newtons, newtons
+
+    @property
+    def grip_force(self) -> float:
+        return float(self.data.qfrc_actuator[self._velocities[-1]])
+
+    @property
+    def joint_targets(self) -> np.ndarray:
+        return self.data.ctrl.copy()
+
     @property
     def joint_positions(self) -> np.ndarray:
         return self.data.qpos[self._positions]

@@ -5,8 +5,11 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+from geometry_msgs.msg import Quaternion, Transform, Vector3
 from rclpy.duration import Duration
 from rclpy.node import Node
+from sensor_msgs.msg import MultiDOFJointState
+from std_msgs.msg import Header
 
 from realissim.recording import messages
 from realissim.recording.messages import CAMERA_INFO, JOINT_STATE, MS, STRING
@@ -17,6 +20,7 @@ from realissim.rig.picture_messages import TYPES, optical_frame, picture_message
 from realissim.rig.record import JOINT_PERIOD_NS
 from realissim.rig.renderer import Renderer
 from realissim.rig.scene_file import JOINT_STATES_TOPIC, camera_topics
+from realissim.rig.world import World
 from realissim.ros.feed import Offer
 from realissim.ros.messages import from_recorded, message_class, time_message
 
@@ -33,6 +37,7 @@ class Drivers:
 
         self._clock = publisher("/clock", CLOCK, 1)
         self._joints = publisher(JOINT_STATES_TOPIC, JOINT_STATE, 100)
+        self._truth = publisher("~/truth", "sensor_msgs/msg/MultiDOFJointState", 100)
         self._cameras = {
             camera.name: {key: publisher(topic, TYPES[key], 5) for key, topic in camera_topics(camera).items()}
             for camera in layout.cameras
@@ -57,6 +62,8 @@ class Drivers:
         if world.time_ns % JOINT_PERIOD_NS == 0:
             state = messages.joint_state(stamp_ns, world.layout.joints, world.joint_positions, world.joint_velocities)
             self._joints.publish(from_recorded(JOINT_STATE, state))
+            if self._truth.get_subscription_count():
+                self._truth.publish(_true_poses(world, stamp_ns))
             self._watched = {name for name in self._cameras if self._has_viewers(name)}
         for name, sensor in director.sensors.items():
             if (picture := sensor.poll(world, renderer, wanted=name in self._watched)) is not None:
@@ -71,3 +78,13 @@ class Drivers:
 
     def _has_viewers(self, camera: str) -> bool:
         return any(each.get_subscription_count() for key, each in self._cameras[camera].items() if key != "info_topic")
+
+
+def _true_poses(world: World, stamp_ns: int) -> MultiDOFJointState:
+    message = MultiDOFJointState(header=Header(stamp=time_message(stamp_ns), frame_id="world"))
+    for prop in world.layout.props:
+        x, y, z, qx, qy, qz, qw = world.prop_pose(prop.name).tolist()
+        message.joint_names.append(prop.name)
+        rotation = Quaternion(x=qx, y=qy, z=qz, w=qw)
+        message.transforms.append(Transform(translation=Vector3(x=x, y=y, z=z), rotation=rotation))
+    return message

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from realissim.recording.messages import SECOND
 from realissim.rig import scripts
-from realissim.rig.director import Director, Script, wait
+from realissim.rig.director import Director, wait
 from realissim.rig.record import JOINT_PERIOD_NS
 from realissim.rig.renderer import Renderer
-from realissim.rig.scenarios import SCENARIOS, draw
+from realissim.rig.scenarios import draw, find
 from realissim.ros.context import RosContext, on_interrupt
 from realissim.ros.rig_drivers import CLOCK_PERIOD_NS, Drivers
+from realissim.ros.rig_pace import Lockstep, Pace
+from realissim.ros.rig_robot import Robot
 
 STILL_TIME = 0.5  # s on the rig's clock for which a first subscriber sees nothing move
-MAX_CATCH_UP, NOTABLE_LAG = 0.1, 1.0  # s on the wall's clock
 
 
 def run_rig(
@@ -27,61 +27,56 @@ def run_rig(
     loop: bool = False,
     speed: float = 1.0,
     wait_seconds: float = 30.0,
+    camera_rate: float | None = None,
+    lockstep_topic: str | None = None,
     ros_args: Sequence[str] = (),
     say: Callable[[str], None] = print,
 ) -> None:
-    """Plays until the end, SIGINT or SIGTERM. The arm waits up to `wait_seconds` for a camera's first subscriber."""
+    """Plays until the end, SIGINT or SIGTERM. A script waits up to `wait_seconds` for a camera's first subscriber."""
     interruptions: list[None] = []
     with on_interrupt(lambda: interruptions.append(None)), closing(RosContext(ros_args)) as context:
-        director = _staged(scenario, seed)
-        drivers = Drivers(context.node("rig", has_parameters=False), director.world.layout)
-        pace, deadline = _Pace(speed, say), time.monotonic() + wait_seconds
+        director, play = _staged(scenario, seed, camera_rate), find(scenario).script
+        node = context.node("rig", has_parameters=play is None)
+        drivers = Drivers(node, director.world.layout)
+        lockstep = Lockstep(node, lockstep_topic) if lockstep_topic else None
+        pace, deadline = Pace(speed, say), time.monotonic() + wait_seconds
 
-        def script(director: Director) -> Script:
+        def script(director: Director) -> Generator[None, None, None]:
             """The one source of joint targets."""
+            if play is None:
+                with closing(Robot(node, director.world, context.serve)) as robot:
+                    while True:
+                        robot.update(start_ns + director.world.time_ns)
+                        yield
             while not drivers.is_watched and time.monotonic() < deadline:
                 yield
             yield from wait(STILL_TIME)
-            yield from SCENARIOS[scenario].script(director)
+            yield from play(director)
             if loop:
                 yield from scripts.go_home(director)
 
         start_ns = time.time_ns()
         while not interruptions:
             start_ns += JOINT_PERIOD_NS - start_ns % JOINT_PERIOD_NS
-            with closing(Renderer(director.world)) as renderer:
-                for time_ns in director.perform(script(director)):
+            with closing(Renderer(director.world)) as renderer, closing(script(director)) as steps:
+                for time_ns in director.perform(steps):
                     if time_ns % CLOCK_PERIOD_NS == 0:
+                        if lockstep is not None:
+                            lockstep.wait(start_ns + time_ns, lambda: bool(interruptions))
                         time.sleep(pace.delay(start_ns + time_ns))
                     if interruptions:
                         break
                     drivers.publish(director, renderer, start_ns + time_ns)
             if not loop:
                 break
-            start_ns, director = start_ns + director.world.time_ns, _staged(scenario, seed)
+            start_ns, director = start_ns + director.world.time_ns, _staged(scenario, seed, camera_rate)
         drivers.flush()
 
 
-def _staged(scenario: str, seed: int) -> Director:
+def _staged(scenario: str, seed: int, camera_rate: float | None) -> Director:
     """With depth on every picture, since a subscriber may come at any time."""
     layout, rng = draw(scenario, seed)
-    return Director(replace(layout, cameras=tuple(replace(each, depth_once=False) for each in layout.cameras)), rng)
-
-
-class _Pace:
-    """Holds the rig's clock to `speed` times the wall's. Time that it loses stays lost, but for a picture's worth."""
-
-    def __init__(self, speed: float, say: Callable[[str], None]) -> None:
-        self._speed, self._say = speed, say
-        self._first_ns: int | None = None
-        self._started = self._lost = 0.0  # s on the wall's clock
-
-    def delay(self, stamp_ns: int) -> float:
-        """The seconds until that stamp is due."""
-        if self._first_ns is None:
-            self._first_ns, self._started = stamp_ns, time.monotonic()
-        early = self._started + self._lost + (stamp_ns - self._first_ns) / SECOND / self._speed - time.monotonic()
-        lost_before, self._lost = self._lost, self._lost + max(-early - MAX_CATCH_UP, 0)
-        if lost_before <= NOTABLE_LAG < self._lost:
-            self._say("The rig cannot keep up, so its clock runs slow. Nodes that use it need use_sim_time:=true.")
-        return max(early, 0)
+    cameras = [replace(each, depth_once=False) for each in layout.cameras]
+    if camera_rate is not None:
+        cameras = [replace(each, rate=camera_rate, phase=each.phase * each.rate / camera_rate) for each in cameras]
+    return Director(replace(layout, cameras=tuple(cameras)), rng)

@@ -30,6 +30,8 @@ SLOWEST = 0.001
     metavar="SECONDS",
     help="For a camera's first subscriber, before the arm moves.",
 )
+@click.option("--camera-rate", type=Positive(500), metavar="HZ", help="Of every camera, in place of its own.")
+@click.option("--lockstep", metavar="TOPIC", help="Wait for each tick of the twin with this status topic.")
 @click.option("--scene-only", is_flag=True, help="Write the scene file and exit.")
 def rig(
     scenario: str,
@@ -38,26 +40,43 @@ def rig(
     loop: bool,
     speed: float,
     wait: float,
+    camera_rate: float | None,
+    lockstep: str | None,
     scene_only: bool,
     ros_args: list[str],
 ) -> None:
     """Run the stand-in rig as camera and robot drivers on ROS 2 topics.
 
-    SCENARIO is one of those of `synthesize`, by default push. Stamps follow /clock. Needs the `rig` extra.
+    SCENARIO is one of those of `synthesize`, by default push; or lead-push or lead-pick, whose arm takes commands
+    as a real one does. Stamps follow /clock. Needs the `rig` extra.
     """
     from realissim.cli.console import say
+    from realissim.rig.scenarios import find
     from realissim.rig.scene_folder import provide_scene
 
     if speed < SLOWEST:
         raise click.BadParameter(f"{speed} is under {SLOWEST}.", param_hint="'--speed'")
+    chosen = find(scenario)
+    if loop and chosen.script is None:
+        raise click.UsageError(f"`{scenario}` runs until Ctrl-C, so it has no use for --loop.")
     scene = provide_scene(scenario, seed, out or unused_folder("rig"))
     say(f"The rig's scene is {scene}.")
     if scene_only:
         return
     with suppress(Stopped):  # a driver has no other end than being stopped, even while it starts
-        from realissim.rig.scenarios import SCENARIOS
         from realissim.ros.rig_node import run_rig
 
-        if (known := SCENARIOS[scenario].known).shapes and known.camera_poses:
-            say(f"Follow it with:\n  realissim run {shlex.quote(str(scene))} --ros-args -p use_sim_time:=true")
-        run_rig(scenario, seed, loop=loop, speed=speed, wait_seconds=wait, ros_args=ros_args, say=say)
+        if chosen.known.shapes and chosen.known.camera_poses:
+            verb, mode = ("Follow", "") if chosen.script else ("Drive", " --mode lead")
+            say(f"{verb} it with:\n  realissim run {shlex.quote(str(scene))}{mode} --ros-args -p use_sim_time:=true")
+        run_rig(
+            scenario,
+            seed,
+            loop=loop,
+            speed=speed,
+            wait_seconds=wait,
+            camera_rate=camera_rate,
+            lockstep_topic=lockstep,
+            ros_args=ros_args,
+            say=say,
+        )

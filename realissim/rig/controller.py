@@ -1,0 +1,101 @@
+"""The rig's trajectory controller, which behaves as that of ros2_control on Jazzy. It is free of ROS."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from realissim.recording.messages import SECOND, stamp_of
+from realissim.rig.acceptance import offset_ns, why_rejected
+from realissim.rig.model import STEP_NS
+
+_POWERS = np.arange(6)
+
+
+def _derivatives_of_powers(fraction: float) -> np.ndarray:
+    """[3, 6]: the powers 0 to 5, and their first two derivatives."""
+    factors = np.array([_POWERS**0, _POWERS, _POWERS * (_POWERS - 1)])
+    return factors * fraction ** np.maximum(_POWERS - np.arange(3)[:, None], 0)
+
+
+# For ends that give 1, 2 or 3 rows (position, velocity, acceleration): from those to a polynomial's coefficients.
+_HERMITE = {
+    rows: np.linalg.inv(np.vstack([_derivatives_of_powers(end)[:rows, : 2 * rows] for end in (0.0, 1.0)]))
+    for rows in (1, 2, 3)
+}
+
+
+class ControllerSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    delay: float = Field(0.0, ge=0, le=10, description="Seconds that a trajectory takes to reach the controller.")
+    speed_scaling: float = Field(1.0, ge=0, le=1, description="How fast it plays one, as a pendant's slider sets it.")
+    interpolate_from_desired_state: bool = Field(True, description="Else each one starts from the measured state.")
+
+
+class _Knot(NamedTuple):
+    time_ns: int
+    state: np.ndarray  # [1 to 3, J]: positions, then velocities and accelerations if they were given
+
+
+class TrajectoryController:
+    """Each message that it accepts replaces the one before. Call `update` once for each step of the world."""
+
+    def __init__(self, joints: Sequence[str], positions: np.ndarray) -> None:
+        self.settings = ControllerSettings()
+        self.accepted = self.rejected = 0
+        self.rejection = ""  # the reason for the last one
+        self.desired = _padded(np.array([positions], float))  # [3, J], for the end of the coming step
+        self._joints = list(joints)
+        self._on_the_way: deque[tuple[int, Any]] = deque()
+        self._knots = [_Knot(0, self.desired)]
+        self._played_ns = 0  # the time in the trajectory, which speed scaling slows
+
+    def send(self, message: Any, now_ns: int) -> None:
+        self._on_the_way.append((now_ns + round(self.settings.delay * SECOND), message))
+
+    def update(self, now_ns: int, positions: np.ndarray, velocities: np.ndarray) -> np.ndarray:
+        """The joint targets, given the measured state."""
+        self._played_ns += round(STEP_NS * self.settings.speed_scaling)
+        while self._on_the_way and self._on_the_way[0][0] <= now_ns:
+            _, message = self._on_the_way.popleft()
+            if reason := why_rejected(message, self._joints, now_ns):
+                self.rejected, self.rejection = self.rejected + 1, reason
+                continue
+            if self.settings.interpolate_from_desired_state:
+                start = _Knot(now_ns - STEP_NS, self.desired)  # the real one also dates it a cycle back
+            else:
+                start = _Knot(now_ns, _padded(np.array([positions, velocities])))
+            self._knots, self._played_ns = self._knots_of(message, start, now_ns), now_ns
+            self.accepted += 1
+        self.desired = self._sample(self._played_ns + STEP_NS)
+        return self.desired[0]
+
+    def _knots_of(self, message: Any, start: _Knot, now_ns: int) -> list[_Knot]:
+        order = [list(message.joint_names).index(name) for name in self._joints]
+        knots = []
+        for point in message.points:
+            rows = [point.positions, point.velocities, point.accelerations]
+            given = next((index for index, row in enumerate(rows) if not len(row)), 3)
+            knots.append(_Knot((stamp_of(message) or now_ns) + offset_ns(point), np.array(rows[:given])[:, order]))
+        # If the first point is due already, the targets jump onto the trajectory.
+        return [start, *knots] if knots[0].time_ns > start.time_ns else knots
+
+    def _sample(self, time_ns: int) -> np.ndarray:
+        after = bisect_right(self._knots, time_ns, key=lambda knot: knot.time_ns)
+        if after == len(self._knots):
+            return _padded(self._knots[-1].state)
+        (start_ns, start), (end_ns, end) = self._knots[after - 1 : after + 1]
+        rows = min(len(start), len(end))  # linear, cubic or quintic
+        scales = ((end_ns - start_ns) / SECOND) ** np.arange(3)[:, None]
+        coefficients = _HERMITE[rows] @ np.vstack([start[:rows] * scales[:rows], end[:rows] * scales[:rows]])
+        return _derivatives_of_powers((time_ns - start_ns) / (end_ns - start_ns))[:, : 2 * rows] @ coefficients / scales
+
+
+def _padded(state: np.ndarray) -> np.ndarray:
+    return state if len(state) == 3 else np.vstack([state, np.zeros((3 - len(state), state.shape[1]))])
