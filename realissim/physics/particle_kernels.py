@@ -81,7 +81,7 @@ def run_round(
     movers = state.movers[world]
     touches = state.touches[world]
     yielding = state.yielding[world]
-    soften(particles, touches, count, solids.body_count)
+    soften(model, particles, touches, count, solids.body_count)
     for index in range(count):
         touches[index].push = touches[index].push * h
         touches[index].drag = touches[index].drag * h

@@ -11,6 +11,7 @@ from realissim.physics.material_kernels import elastic_forces, even_out_spins, n
 from realissim.physics.particle_layout_kernels import (
     NO_SHAPE,
     ROPE,
+    SOFT,
     Particle,
     ParticleModel,
     ParticleWorlds,
@@ -64,7 +65,9 @@ def rope_tangent(model: ParticleModel, particles: wp.array[Particle], index: int
 
 
 @wp.func
-def soften(particles: wp.array[Particle], touches: wp.array[Touch], count: int, body_count: int) -> None:
+def soften(
+    model: ParticleModel, particles: wp.array[Particle], touches: wp.array[Touch], count: int, body_count: int
+) -> None:
     """Under a body, touches that share a particle share its mass. Too stiff together, they would make it bounce."""
     for index in range(particles.shape[0]):
         particles[index].crowd = 0.0
@@ -81,6 +84,9 @@ def soften(particles: wp.array[Particle], touches: wp.array[Touch], count: int, 
             for corner in range(4):
                 own = touch.particles[corner]
                 shared += wp.abs(touch.weights[corner]) * particles[own].crowd * particles[own].inverse_mass
+            # A soft body's own particles spread the load and damp it, and it has more of it to bear.
+            if model.deformables[model.owners[touch.particles[0]]].kind == SOFT:
+                shared = wp.min(shared, 2.0 * touch.mobility)
         touches[index].softness = SOFTNESS * wp.max(touch.mobility, shared)
 
 

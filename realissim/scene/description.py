@@ -122,7 +122,8 @@ class Scene:
     @cached_property
     def gaussians(self) -> tuple[Gaussians | None, ...]:
         """Of the bodies, the fixtures, the links and then the deformables: the parts of a renderer."""
-        return tuple(part.gaussians for part in (*self.bodies, *self.fixtures, *self.links, *self.deformables))
+        parts: tuple[SceneObject | Link, ...] = (*self.bodies, *self.fixtures, *self.links, *self.deformables)
+        return tuple(part.gaussians for part in parts)
 
     @cached_property
     def link_index(self) -> dict[str, int]:
