@@ -1,6 +1,6 @@
 """Scans and then tracks rig recordings and the `clutter` case. Finished runs are kept, so it can be resumed.
 
-python benchmarks/scanning.py --out out/scanning [--cases CASES] [scan-12 scan-hard-11 ...]
+python benchmarks/scanning.py --out out/scanning [--cases CASES] [scan-18 scan-hard-12 ...]
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from realissim.rig.scoring import score_run
 from realissim.scene.description import Scene, VirtualCamera
 from realissim.twin.virtual import VirtualCameras, label_names
 
-RUNS = (*(f"scan-{seed}" for seed in range(12, 18)), "scan-hard-11", "scan-wrist-11")
+RUNS = (*(f"scan-{seed}" for seed in range(18, 24)), "scan-hard-12", "scan-wrist-12")
 WORKSPACE = 0.35  # m around the objects' middle, on and above the table
 
 

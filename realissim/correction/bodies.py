@@ -10,15 +10,28 @@ from realissim.correction.symmetry import spin_axes
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
 from realissim.scene.description import SceneObject
-from realissim.scene.shapes import Particles
+from realissim.scene.shapes import Gaussians, Particles
 
 PLAIN = 0.03  # the spread of colours under which a body has no pattern
+PRINTED = 0.2  # the share of a scanned surface that stands out, from which it has one
+SCAN_ROUGHNESS = 0.1  # of the radius
 NEAR = 0.03  # m; nearer points are projected as if they were this far
 
 
 def outermost(points: np.ndarray, count: int) -> np.ndarray:
     """[count, 3]: the farthest point in each of so many directions."""
     return points[(points @ np.random.default_rng(0).normal(size=(3, count))).argmax(0)]
+
+
+def _is_plain(skin: Gaussians) -> bool:
+    if skin.unseen is None or skin.unseen.all():
+        return bool(skin.colors.std(0).max() < PLAIN)
+    # A scan's colours hold the light, which goes by the normal, and along its edges some of the background.
+    areas = np.sort(skin.scales, 1)[:, 1:].prod(1) * ~skin.unseen
+    normals, weights = skin.normals.astype(float), np.sqrt(areas)[:, None]
+    terms = np.c_[normals, (normals[:, :, None] * normals[:, None]).reshape(-1, 9)]
+    shaded = terms @ np.linalg.lstsq(terms * weights, skin.colors * weights, rcond=None)[0]
+    return bool(np.average(np.linalg.norm(skin.colors - shaded, axis=1) > 4 * PLAIN, weights=areas) < PRINTED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +49,9 @@ class Extent:
         points = means if body.surface is None else body.surface.vertices.astype(float)
         corners = np.unique(outermost(points, 80), axis=0)
         radius = float(np.sqrt(((means - body.center_of_mass) ** 2).sum(1).mean()))
-        plain = body.gaussians.colors.std(0).max() < PLAIN
-        axes = spin_axes(means - body.center_of_mass, body.inertia) if plain else np.zeros((0, 3))
+        axes, roughness = np.zeros((0, 3)), 0.0 if body.gaussians.unseen is None else SCAN_ROUGHNESS
+        if _is_plain(body.gaussians):
+            axes = spin_axes(means - body.center_of_mass, body.inertia, roughness)
         return cls(body.center_of_mass, corners, radius, body.gaussians.colors.mean(0), body.particles, axes)
 
     @property

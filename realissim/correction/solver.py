@@ -34,6 +34,7 @@ class Prior:
     may_lift: np.ndarray  # [B] bool: the cameras may take it off its support
     lifted: np.ndarray  # [B] bool: they did so in the last tick
     freedom: np.ndarray | float = 1.0  # [B] the share of ANY_MOTION that is expected of it
+    held: np.ndarray | float = 0.0  # [B, 6, 6] as a support that is never left: the turns that no camera can see
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class Solver:
         """The normal equations of the belief, held with this information, and of the supports."""
         belief, information = self._prior.belief, information.copy()
         gradient = information @ belief.mean
-        for body, support in enumerate(self._prior.support * ~lifted[:, None, None] / PINNED**2):
+        for body, support in enumerate((self._prior.support * ~lifted[:, None, None] + self._prior.held) / PINNED**2):
             information[belief.body(body), belief.body(body)] += support
             gradient[belief.body(body)] -= support @ self._prior.carried[body]
         return information, gradient

@@ -44,13 +44,16 @@ def symmetries(surface: np.ndarray, probes: np.ndarray, inertia: np.ndarray) -> 
     return np.array(kept)
 
 
-def spin_axes(surface: np.ndarray, inertia: np.ndarray) -> np.ndarray:
-    """[0..3, 3]: the principal axes about which any turn leaves the shape as it is, as for a can or a ball."""
-    found, radius = [], np.sqrt((surface**2).sum(1).mean())
+def spin_axes(surface: np.ndarray, inertia: np.ndarray, roughness: float = 0.0) -> np.ndarray:
+    """[0..3, 3]: the axes about which any turn leaves the shape as it is, but for `roughness`, a share of its radius."""
+    radius = np.sqrt((surface**2).sum(1).mean())
     sample = surface[np.random.default_rng(0).permutation(len(surface))[:4000]]
-    for axis in np.linalg.eigh(inertia)[1].T:
-        # How far it reaches in each direction is then the same all the way round.
+
+    def is_round(axis: np.ndarray) -> bool:
+        """How far it reaches in each direction is then the same all the way round."""
         directions = poses.rotate(poses.quaternion_from_rotvec(np.outer(ANGLES[:16] * 1.03, axis))[:, None], _ACROSS)
-        if np.ptp((directions @ sample.T).max(-1), axis=0).max() < ROUND * radius:
-            found.append(axis)
-    return np.array(found).reshape(-1, 3)
+        return bool(np.ptp((directions @ sample.T).max(-1), axis=0).max() < (ROUND + roughness) * radius)
+
+    # A can about as tall as it is wide has three equal moments, and so arbitrary principal axes.
+    found = [list(filter(is_round, axes)) for axes in (np.linalg.eigh(inertia)[1].T, np.eye(3))]
+    return np.array(max(found[::-1], key=len)).reshape(-1, 3)

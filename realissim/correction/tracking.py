@@ -55,7 +55,7 @@ class Tracker:
         belief.loosen_world(center_W, self._cameras.poses(), self._cameras.ground[:3])
         # Until the cameras have been compared on a resting body, their errors would pass for its height.
         may_lift, lifted = np.array([(watch.verdict.judged, watch.lifted) for watch in self._watches]).T
-        prior = Prior(belief, support, carried, may_lift, lifted)
+        prior = Prior(belief, support, carried, may_lift, lifted, held=self._unseen_turns(exposures[0].X_WP))
         alignment = self._align(exposures, bodies, prior)
 
         known = alignment.solution.seen_information + support / ON_SUPPORT**2
@@ -82,6 +82,15 @@ class Tracker:
         if bump is not None:
             belief.bump(*bump)
         return seen, displacements
+
+    def _unseen_turns(self, X_WP: np.ndarray) -> np.ndarray:
+        """[B, 6, 6]. They are left to physics; were they free, the solve would use them to fit noise."""
+        held = np.zeros((len(self._watches), 6, 6))
+        for body, extent in enumerate(self._comparator.extents):
+            if len(extent.spin_axes):
+                axes = poses.rotate(X_WP[body, 3:], extent.spin_axes) * extent.radius
+                held[body, 3:, 3:] = axes.T @ axes
+        return held
 
     def _align(self, exposures: Sequence[Exposure], bodies: Sequence[int], prior: Prior) -> Alignment:
         """Near the prediction first, since farther off there are more edges to mistake; and far only if that fails."""

@@ -23,12 +23,14 @@ ROUNDS = (20, 14, 10)  # steps, between which Gaussians are split and pruned
 VIEWS_A_STEP = 3
 ROBUST = 0.08  # a colour error beyond this counts linearly
 FARTHEST = 0.7  # px that a Gaussian may leave its place on the surface
+OWN_PULL = 0.03  # of a Gaussian's own gradient, beside the mean push outwards on those around it
 MOST_GROWTH = 0.3  # in the logarithm of a scale
 MOST_SPLITS = 0.25  # of the Gaussians, in one round
 COARSE = 0.9  # px of standard deviation, from which a Gaussian may be split
 FAINT = 0.2  # opacity
-# Per step: pixels, radians, the logarithm of a scale, opacity and colour.
-RATES = {"means": 0.035, "turns": 0.01, "log_scales": 0.008, "opacities": 0.012, "colors": 0.012}
+# Per step: pixels, radians, the logarithm of a scale, and opacity.
+RATES = {"means": 0.02, "turns": 0.003, "log_scales": 0.004, "opacities": 0.006}
+COLOR_STEP = 0.7  # of its error
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +91,7 @@ class _Descent:
 
     def step(self, views: Sequence[Gradients]) -> None:
         self._steps += 1
-        totals = {name: np.sum([getattr(view, name) for view in views], 0) for name in (*RATES, "weights")}
+        totals = {name: np.sum([getattr(view, name) for view in views], 0) for name in (*RATES, "colors", "weights")}
         self.strain += sum(np.linalg.norm(view.means, axis=1) for view in views)
         # A colour's gradient grows with how much of it is seen; dividing that out makes it the colour's error.
         typical = totals["weights"].sum() / max(np.count_nonzero(totals["weights"] > 0.01), 1)
@@ -98,8 +100,9 @@ class _Descent:
         )
         now, start = self.gaussians, self._start
         outwards = (totals["means"] * now.normals).sum(1)
-        totals["means"] = (self._wide @ outwards)[:, None] * now.normals + 0.15 * totals["means"]
+        totals["means"] = (self._wide @ outwards)[:, None] * now.normals + OWN_PULL * totals["means"]
         change = {name: -rate * self._direction(name, totals[name]) for name, rate in RATES.items()}
+        change["colors"] = -COLOR_STEP * totals["colors"]
 
         shift = now.means - start.means + self._pitch * change["means"]
         shift *= np.minimum(FARTHEST * self._pitch / (np.linalg.norm(shift, axis=1, keepdims=True) + 1e-12), 1)
@@ -119,7 +122,7 @@ class _Descent:
         self._first[name] = 0.6 * self._first.get(name, gradient) + 0.4 * gradient
         size = float(np.mean(moved**2)) if len(moved) else 0.0
         self._second[name] = 0.95 * self._second.get(name, size) + 0.05 * size
-        return (self._first[name] / (np.sqrt(self._second[name]) + 1e-20)).clip(-3, 3)
+        return (self._first[name] / (np.sqrt(self._second[name]) + 1e-20)).clip(-1.5, 1.5)
 
 
 def _taken(gaussians: Gaussians, chosen: np.ndarray) -> Gaussians:

@@ -69,6 +69,6 @@ def snapped(rgb: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndar
 
 def tint(rgb: np.ndarray) -> np.ndarray:
     """[..., 3] in which colours differ much, and the light and the shaded side of one colour little."""
-    total = rgb.sum(-1, keepdims=True) + 0.15
+    total = rgb.sum(-1, keepdims=True) + 0.1
     red, green, blue = np.moveaxis(rgb / total, -1, 0)
-    return np.stack([0.71 * (red - blue), 0.41 * (2 * green - red - blue), 0.07 * np.log(total[..., 0])], -1)
+    return np.stack([0.71 * (red - blue), 0.41 * (2 * green - red - blue), 0.055 * np.log(total[..., 0])], -1)

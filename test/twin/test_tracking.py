@@ -1,11 +1,15 @@
 """The twin follows what the cameras show."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from painter import TABLE
 from tabletop import BLUE, LENS, Prop, Tabletop, assert_tracked, at, gantry, settled, statuses
 
+from realissim.geometry import poses
 from realissim.twin.settings import Settings
+from realissim.twin.twin import Twin
 
 DRAG = (0.12, 0.05, 0, 0, 0, 0.8)
 
@@ -144,3 +148,20 @@ def test_the_same_frames_give_the_same_result_also_after_a_reset():
     first.twin.reset()
     third.twin = first.twin
     np.testing.assert_array_equal(story(third), expected)
+
+
+def test_the_spin_of_a_scanned_plain_can_is_left_to_physics_and_said_to_be_unknown():
+    lab = Tabletop(block=Prop(at(z=0.04, yaw=0), "can"))
+    can, rng = lab.scene.objects[0], np.random.default_rng(0)
+    askew = poses.quaternion_from_rotvec(np.array([0.02, 0.01, 0]))
+    skin = replace(
+        can.gaussians,
+        means=(poses.rotate(askew, can.gaussians.means) + rng.normal(0, 0.0003, (len(can.gaussians), 3))).astype("f"),
+        colors=can.gaussians.colors * (0.85 + 0.15 * can.gaussians.normals[:, :1]),
+        unseen=np.zeros(len(can.gaussians), bool),
+    )
+    axes = poses.rotation_matrix(askew)
+    lab.twin = Twin(replace(lab.scene, objects=(replace(can, gaussians=skin, inertia=axes @ can.inertia @ axes.T),)))
+    last = lab.run(40, velocity=[0.03, 0, 0, 0, 0, 0])[-1]
+    assert_tracked(last, degrees=3)
+    assert last.covariance[5, 5] > 1
