@@ -128,13 +128,19 @@ class Twin:
         else:
             self._applied = np.zeros_like(self._applied)
 
-    def snapshot(self) -> Snapshot:
-        """The twin after the last step. Its arrays are the caller's to keep."""
-        covariances = self._estimator.covariances(self._time_ns or 0, self._state.body_poses[0])
-        objects = {body.name: self._object(i, self._state, covariances[i]) for i, body in enumerate(self.scene.bodies)}
+    @property
+    def state(self) -> State:
+        """After the last step; not to be changed."""
+        return self._state
+
+    def snapshot(self, state: State | None = None) -> Snapshot:
+        """The twin after the last step, or with its objects as in `state`. Its arrays are the caller's to keep."""
+        state = state or self._state
+        covariances = self._estimator.covariances(self._time_ns or 0, state.body_poses[0])
+        objects = {body.name: self._object(i, state, covariances[i]) for i, body in enumerate(self.scene.bodies)}
         robots, cameras = self._robots.snapshots(), self._estimator.cameras.reports()
         deformables = {
-            follower.item.name: deformable_snapshot(follower, self._state, self._particles_applied, self._dt)
+            follower.item.name: deformable_snapshot(follower, state, self._particles_applied, self._dt)
             for follower in self._estimator.followers
         }
         return Snapshot(self._time_ns or 0, objects, robots, cameras, deformables, self._estimator.colors)
