@@ -15,21 +15,24 @@ PER_TRAVEL = 0.15  # of the way that it goes unseen
 PER_DISTANCE = {"rope": 0.4, "cloth": 0.3, "soft": 0.05}  # of its distance in the material from one that is seen
 NEARLY_SEEN = 0.008  # m of doubt, within which a particle moves as those that are seen
 SMALL = 0.012  # m, on average over a tracked object
+ALONE = 0.006  # m that one camera leaves open, and as much again as a rope or cloth rises from where it lies
 MISPLACED = 0.006  # m that each tick adds while a rope's ends are in plain sight and not where they should be
 MOST = 0.1  # m
 
 
 class Doubt:
-    def __init__(self, item: SceneObject, structure: Structure) -> None:
+    def __init__(self, item: SceneObject, structure: Structure, up: np.ndarray) -> None:
         assert item.gaussians.bonds is not None
         self._nearest, self._at_end = item.gaussians.bonds.particles[:, 0], structure.at_end
         self._beside_seen = SEEN + PER_DISTANCE[item.kind] * structure.distances / 1000
         self._sigmas = np.full(len(item.particles), SMALL / 2)  # m
         self._slide = 0.0  # m by which a rope may have slid along itself
+        self._up = up * (item.kind != "soft")
+        self._along_rays = 0.0  # m that the last cameras left open
 
     @property
     def typical(self) -> float:
-        return float(np.hypot(self._sigmas, self._slide).mean())
+        return float(np.hypot(self._sigmas, np.hypot(self._slide, self._along_rays)).mean())
 
     @property
     def is_small(self) -> bool:
@@ -41,8 +44,11 @@ class Doubt:
         if self._at_end.any():
             self._slide = min(self._slide + PER_TRAVEL * float(travel.mean()), MOST)
 
-    def confirm(self, fit: Fit) -> np.ndarray:
-        """Returns [N] the particles whose whole motion this fit has measured."""
+    def confirm(self, fit: Fit, alone: bool) -> np.ndarray:
+        """Returns [N] the particles whose whole motion this fit has measured. `alone`: no second camera sees it."""
+        heights = fit.particles[:, :3] @ self._up
+        unmeasured = alone and not fit.patches["has_gap"].any()
+        self._along_rays = unmeasured * (ALONE + float(heights.mean() - heights.min()))
         gaussians, match = fit.patches["gaussian"], fit.verdicts["match"]
         matched = (match > MATCHED) & (fit.patches["weight"] > 0.2)
         bound = self._beside_seen[np.unique(self._nearest[gaussians[matched]])].min(0, initial=np.inf)

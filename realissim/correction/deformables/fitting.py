@@ -25,6 +25,7 @@ SETTLED = 1.5  # px of shift under which a rendering still holds
 MOST_PASSES = 2  # at full resolution
 CONTACT = 0.5  # mm by which a contact may be wrong
 RESTING = 1.5  # mm above the ground
+SPRING_BACK = 0.04  # of a soft body's strain that a correction would undo, as far as frames and contacts let it
 PATTERN_SAY = 0.4  # at most, against the outline's, in whether a fit agrees: a pattern fits again one period on
 END_WEIGHT = 3.0  # of the outline at a rope's end
 CLEAR = 0.95  # `Patch.clear`, from which a patch that does not match speaks against the fit
@@ -134,14 +135,19 @@ class Fitter:
         """[N, 3] as `Simulator.particle_contacts`: later fits are loath to move particles into what they touch."""
         self._nodes.reserve(len(normals))["blocked"] = normals[self.structure.order] / CONTACT
 
-    def fit(self, looks: Sequence[Look], coarser: Sequence[int] = ()) -> Fit:
-        """First at the `coarser` resolutions."""
+    def fit(self, looks: Sequence[Look], coarser: Sequence[int] = (), carried: np.ndarray | None = None) -> Fit:
+        """First at the `coarser` resolutions.
+
+        `carried` [N, 3] is how far the looks have it from physics' prediction. What no frame confirms of that is undone.
+        """
         start = _newest(looks).particles
         total, blurs = np.zeros((len(self._radii), 3)), BLURS
+        back = 0 * total if carried is None else -carried
         for coarseness in (*coarser, *[1] * MOST_PASSES):
             steps = self._matcher.match(looks, coarseness)
             self._dilations.write([look.dilation for look in looks] / steps)
-            moves = self._solve(looks, coarseness, blurs)
+            moves = self._solve(looks, coarseness, blurs, back)
+            back = 0 * back
             total += moves
             patches = self._matcher.patches.read(len(looks) * SLOTS).reshape(-1, SLOTS)
             if coarseness == 1:
@@ -167,24 +173,25 @@ class Fitter:
         jacobians = np.einsum("ls,lsij->lij", weights, patches["jacobian"])
         return shifts * steps[:, None], table.max(1), jacobians * steps[:, None, None]
 
-    def _solve(self, looks: Sequence[Look], coarseness: int, blurs: Sequence[float]) -> np.ndarray:
+    def _solve(self, looks: Sequence[Look], coarseness: int, blurs: Sequence[float], back: np.ndarray) -> np.ndarray:
         """[N, 3] m. The verdicts are then those at the result."""
         structure, count = self.structure, len(self._radii)
         positions = _newest(looks).particles[structure.order, :3]
         nodes = self._nodes.reserve(count)
         nodes["position"] = 1000 * (positions - positions[0])
         nodes["height"] = 1000 * (positions @ self._ground[:3] + self._ground[3] - self._radii)
-        nodes["support"] = structure.support * (nodes["height"] < RESTING)
+        nodes["support"], nodes["sag"], lengths = structure.support, nodes["height"].clip(0), structure.lengths
+        if self._is_soft:  # how far it is squashed or lifted is mostly for physics to say
+            nodes["support"] *= nodes["height"] < RESTING
+            now = np.linalg.norm(np.diff(nodes["position"][structure.edges], axis=1)[:, 0], axis=1)
+            nodes["sag"], lengths = 0, now + SPRING_BACK * (lengths - now)
         self._nodes.upload(count)
-        lengths = structure.lengths
-        if self._is_soft:  # how far it is squashed is for physics to say
-            lengths = np.linalg.norm(np.diff(nodes["position"][structure.edges], axis=1)[:, 0], axis=1)
         self._edges.reserve(len(lengths))["length"] = lengths
         self._edges.upload(len(lengths))
         self._verdicts.reserve(len(looks) * SLOTS)
 
         moves, anchor = np.zeros((count, 3)), structure.anchor / coarseness**2
-        evening = -(structure.evening @ nodes["position"])
+        steady = 1000 * anchor * back[structure.order] - structure.evening @ nodes["position"]
         # From afar it is the outline that tells one period of a pattern from the next.
         emphasis = (coarseness**2, 1)
         self._moves.write(moves)
@@ -192,7 +199,7 @@ class Fitter:
             self._step.reserve(1)[0] = (structure.band, blur, emphasis, self._ground[:3])
             self._step.upload(1)
             self._matrix.write(structure.matrix.ravel())
-            self._gradient.write(evening - anchor * moves - structure.smoothing @ moves)
+            self._gradient.write(steady - anchor * moves - structure.smoothing @ moves)
             self._add_patches(len(looks) * SLOTS)
             self._add_edges(len(lengths))
             self._add_supports(count)

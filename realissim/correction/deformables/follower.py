@@ -31,7 +31,6 @@ SLIPPED = 0.12  # of what is exposed: so much more of it than usual is opposed
 TO_LEARN = 0.35  # the share that must match before a camera's colours are learnt
 UNSEEN_NS = 100_000_000  # of not being tracked, after which it is searched for
 POOR_FIT = 0.15  # the share that is opposed, from which a tracked one gets a second opinion
-ALONE = 0.008  # m that one camera leaves open along its rays
 STILL = 0.001  # m per tick
 SEEN_SIGMA, HIDDEN_SIGMA = 0.002, 0.005  # m: how firmly a particle is pulled to where the fit has it
 
@@ -60,10 +59,9 @@ class Follower:
             Guesser(item, cameras, self.coloring),
             lambda exposures, guess: self._fitter.fit(self._looks(exposures, guess), WIDER[0]),
         )
-        self._doubt = Doubt(item, self._fitter.structure)
+        self._doubt = Doubt(item, self._fitter.structure, scene.ground[:3])
         self._biases = Biases(len(scene.cameras))
         self._erased: set[int] = set()  # the cameras whose plates hold no trace of it
-        self._has_depth = False
         self._recognised = False  # frames have confirmed its colours
         self.surprise = 0.0  # m, by which the last prediction was off
         self._expected = np.zeros((len(item.particles), 7))
@@ -72,10 +70,7 @@ class Follower:
     @property
     def error(self) -> float:
         """The distance in metres that a particle is likely to be off."""
-        if self.verdict.status is Status.LOST:
-            return UNKNOWN_POSE
-        alone = self.verdict.coverage < 1.2 * self.verdict.visible and not self._has_depth
-        return float(np.hypot(self._doubt.typical, ALONE * alone))
+        return UNKNOWN_POSE if self.verdict.status is Status.LOST else self._doubt.typical
 
     @property
     def _is_still(self) -> bool:
@@ -121,7 +116,9 @@ class Follower:
         else:
             # What fits only in part is still followed, since that is how the rest comes back within reach.
             if any(a.matched > max(a.opposed, verdict.USEFUL) for a in fit.agreements):
-                moves, seen = fit.moves, self._doubt.confirm(fit)
+                coverage = max(self.verdict.coverage, sum(agreement.matched for agreement in fit.agreements))
+                visible = max(self.verdict.visible, *(agreement.matched for agreement in fit.agreements))
+                moves, seen = fit.moves, self._doubt.confirm(fit, alone=coverage < visible + verdict.TO_KEEP)
                 self.surprise = float(np.sqrt((moves * moves).sum(1).mean()))
                 self._seen_ns = max(exposure.time_ns for exposure in exposures)
             if self.verdict.judge(now_ns, fit.by_camera(), self._doubt.is_small):
@@ -150,11 +147,11 @@ class Follower:
         """Near the prediction first, since farther off there is more to mistake; and far only if that fails."""
         if self._cameras.ready and self._is_still:
             self._biases.compare(self._cameras.fresh(), self._looks, self._fitter, self._cameras.ground[:3])
-        fit = self._fitter.fit(self._looks(exposures))
+        fit = self._fitter.fit(self._looks(exposures), carried=self._carried)
         slipped = fit.opposition > self._usual_opposition + SLIPPED
         self._slips = self._slips + 1 if slipped else 0
         if slipped and (self._slips < 4 or self._slips % 3 == 0):
-            wide = self._fitter.fit(self._looks(exposures), WIDER[(self._slips - 1) % len(WIDER)])
+            wide = self._fitter.fit(self._looks(exposures), WIDER[(self._slips - 1) % len(WIDER)], self._carried)
             fit = wide if wide.beats(fit) else fit
         self._usual_opposition += 0.1 * (min(fit.opposition, POOR_FIT) - self._usual_opposition)
         if not self._recognised:
@@ -181,7 +178,7 @@ class Follower:
 
     def _learn(self, now_ns: int, fit: Fit) -> None:
         cameras, still = self._cameras, self._is_still
-        self._recognised, self._has_depth = True, bool(fit.patches["has_gap"].any())
+        self._recognised = True
         if still:
             self._biases.learn(fit)
         for index, (look, agreement) in enumerate(zip(fit.looks, fit.agreements, strict=True)):

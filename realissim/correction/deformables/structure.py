@@ -23,21 +23,17 @@ class Habits:
     shortened: float  # a cloth has wrinkles finer than its particles
     turn: float  # between neighbours, in any direction
     bend: float  # between a particle and where its neighbours put it
-    lift: float  # of a resting particle
+    lift: float  # in its height, near the ground
     pattern: float  # the weight of its pattern; a rope's depends on its roll, which no outline shows
-    evening: float = 0.0  # the share of its bends that a correction would take out, as far as the frames let it
+    evening: float  # the share of its bends that a correction would take out, as far as the frames let it
 
 
 SPACING = 15.0
 END_LENGTH = 3.0  # before a rope's last particle
 HABITS = {
-    "rope": Habits(1, position=15.0, stretched=0.15, shortened=0.15, turn=8.0, bend=2.0, lift=2.0, pattern=0.1),
-    "cloth": Habits(
-        2, position=25.0, stretched=0.7, shortened=2.0, turn=8.0, bend=3.0, lift=4.0, pattern=1.0, evening=0.1
-    ),
-    "soft": Habits(
-        3, position=40.0, stretched=2.2, shortened=2.2, turn=30.0, bend=0.5, lift=2.0, pattern=1.0, evening=0.5
-    ),
+    "rope": Habits(1, position=7, stretched=0.15, shortened=0.15, turn=8, bend=2, lift=1, pattern=0.1, evening=0),
+    "cloth": Habits(2, position=25, stretched=0.7, shortened=2, turn=12, bend=4, lift=12, pattern=1, evening=0.1),
+    "soft": Habits(3, position=12, stretched=2.2, shortened=2.2, turn=30, bend=0.5, lift=2, pattern=1, evening=0.5),
 }
 
 

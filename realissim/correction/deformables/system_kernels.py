@@ -13,6 +13,7 @@ wp.set_module_options({"enable_backward": False, "fast_math": True, "max_unroll"
 PIXEL_NOISE = 0.7  # px, of a patch's shift
 DEPTH_NOISE = 4.0  # mm
 BY_CHANCE = 0.03  # the score that a patch gets anywhere
+GROUND = 2.0  # 1/mm^2
 LIFT_OFF = 4.0  # mm above its support from which a particle is let go
 
 Taper = wp.types.vector(SHIFTS, wp.float32)
@@ -40,7 +41,8 @@ class Edge:
 class Node:
     position: wp.vec3  # mm
     height: float  # mm above the ground
-    support: float  # 1/mm^2 that holds it at this height
+    sag: float  # mm by which it would rather be lower
+    support: float  # 1/mm^2 that draws it there, less and less from afar
     blocked: wp.vec3  # 1/mm: out of a robot or a body that presses on it, as long as that holds firmly
 
 
@@ -196,12 +198,12 @@ def add_supports(
     node = nodes[index]
     up = steps[0].up
     lift = wp.dot(moves[index], up)
-    stiffness = node.support / (1.0 + lift * lift / (LIFT_OFF * LIFT_OFF))
-    force = -lift * stiffness
+    stiffness = node.support / (1.0 + (node.sag + lift) * (node.sag + lift) / (LIFT_OFF * LIFT_OFF))
+    force = -(node.sag + lift) * stiffness
     sunk = -lift - wp.max(node.height, 0.0)
     if sunk > 0.0:
-        stiffness += 2.0
-        force += 2.0 * sunk
+        stiffness += GROUND
+        force += GROUND * sunk
     # A contact that only the twin has must give way in the end.
     entered = wp.max(-wp.dot(moves[index], wp.normalize(node.blocked)), 0.0)
     block = wp.outer(node.blocked, node.blocked) / (1.0 + entered * entered / (LIFT_OFF * LIFT_OFF))
