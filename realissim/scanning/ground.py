@@ -40,8 +40,10 @@ def find_ground(shots: Sequence[Shot], near: np.ndarray, given: np.ndarray) -> t
     common = _consensus(points, weights, np.array([shot.X_TC[:3] for shot in shots]), rng)
     center = np.average(points, 0, weights * (np.abs(_heights(common, points)) < ON_PLANE))
     own = [_refined(common, *sample) for sample in samples]
-    mean = np.mean([plane for plane in own if plane is not None] or [common], 0)
-    plane = mean / np.linalg.norm(mean[:3])
+    # Two views that agree outvote a third.
+    planes = np.array([plane for plane in own if plane is not None] or [common])
+    normal = np.median(planes[:, :3], 0) / np.linalg.norm(np.median(planes[:, :3], 0))
+    plane = np.append(normal, np.median(planes @ np.append(center, 1)) - normal @ center)
     plane = given if gap_between(plane, given, center) < AGREES else plane
     X_WT = poses.make((0, 0, -plane[3] / plane[2]), _turn(np.array([0, 0, 1.0]), plane[:3]))
     levelled = []

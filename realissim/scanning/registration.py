@@ -35,7 +35,7 @@ def match_colors(shots: Sequence[Shot], center: np.ndarray) -> list[Shot]:
 
 
 def match_places(shots: Sequence[Shot], center: np.ndarray) -> list[Shot]:
-    """Slides each along the table to where its picture from above fits the others'. Their mean place stays."""
+    """Slides each along the table to where its picture from above fits the others'. Their median place stays."""
     grid = Grid.around(center[None, :2], HALF_SIDE, CELL)
     maps = {index: _from_above(shot, grid) for index, shot in enumerate(shots) if shot.has_depth}
     rows, offsets = [1e-3 * np.eye(len(shots))], [np.zeros((len(shots), 2))]
@@ -44,6 +44,7 @@ def match_places(shots: Sequence[Shot], center: np.ndarray) -> list[Shot]:
             rows.append(np.eye(len(shots))[[a]] - np.eye(len(shots))[[b]])
             offsets.append(offset[None])
     shifts = -np.linalg.lstsq(np.vstack(rows), np.vstack(offsets), rcond=None)[0]
+    shifts[list(maps)] -= np.median(shifts[list(maps)], 0)
     if np.linalg.norm(shifts, axis=1).max() < NOTICEABLE / 2:
         return list(shots)
     return [replace(shot, X_TC=shot.X_TC + np.pad(xy, (0, 5))) for shot, xy in zip(shots, shifts, strict=True)]

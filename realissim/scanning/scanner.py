@@ -81,10 +81,8 @@ def scan_captures(
 ) -> Scanned:
     """`scene` has the robots and the objects that need no scan. With `find_all`, whatever lies there is an object."""
     say("Finding the table")
-    given = make_shots(scene, captures)
-    ground, shots = find_ground(given, np.array([wish.near for wish in wishes]).reshape(-1, 3), scene.ground)
-    shots = match_places(match_colors(shots, ground.center), ground.center)
-    top, warnings = find_tabletop(shots, ground.center), _disagreements(scene, ground, given, shots)
+    ground, shots, warnings = _registered(scene, captures, np.array([wish.near for wish in wishes]).reshape(-1, 3))
+    top = find_tabletop(shots, ground.center)
 
     say("Separating the objects")
     segments = _segments(shots, top, ground, wishes, find_all)
@@ -119,6 +117,19 @@ def scan_captures(
     robots = [replace(robot, links=tuple(next(links) for _ in robot.links)) for robot in scene.robots]
     around = surroundings(shots, taken, top, ground.center, pixel_size(shots, ground.center))
     return Scanned(ground, top, objects, around, robots, shots, warnings)
+
+
+def _registered(scene: Scene, captures: Sequence[Capture], near: np.ndarray) -> tuple[Ground, list[Shot], list[str]]:
+    given = make_shots(scene, captures)
+    ground, shots = find_ground(given, near, scene.ground)
+    shots = match_places(match_colors(shots, ground.center), ground.center)
+    warnings = _disagreements(scene, ground, given, shots)
+    moved = [replace(c, X_WC=poses.compose(ground.X_WT, shot.X_TC)) for c, shot in zip(captures, shots, strict=True)]
+    if any(np.abs(a.X_WC[:3] - b.X_WC[:3]).max() > ASKEW / 2 for a, b in zip(captures, moved, strict=True)):
+        # The robot was looked for in the wrong place.
+        ground, shots = find_ground(make_shots(scene, moved), near, ground.plane)
+        shots = match_colors(shots, ground.center)
+    return ground, shots, warnings
 
 
 def _segments(
@@ -168,7 +179,7 @@ def _disagreements(scene: Scene, ground: Ground, given: Sequence[Shot], shots: S
     for camera, gap in worst.items():
         if gap > ASKEW:
             warnings.append(
-                f"The camera '{camera}' places the table {gap * 1000:.0f} mm from where the views do on average. The "
+                f"The camera '{camera}' places the table {gap * 1000:.0f} mm from where the others do. The "
                 "scan allows for that, but tracking will be better once the cameras' poses are calibrated."
             )
     if (gap := gap_between(scene.ground, ground.plane, center)) > ASKEW:
