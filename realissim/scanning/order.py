@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from realissim.scene.loader import build_scene
 from realissim.scene.names import suggestion
 from realissim.scene.packages import resolve_uri
 
+SAME_POINT = 0.005  # m
+
 
 class Order:
     def __init__(self, path: Path) -> None:
@@ -27,6 +30,9 @@ class Order:
             for name, entry in self.entries.objects.items()
             if entry.near is not None
         ]
+        for a, b in itertools.combinations(self.wishes, 2):
+            if np.linalg.norm(a.near - b.near) < SAME_POINT and not (a.masks and b.masks):
+                raise self.document.error(("objects", b.name, "near"), f"is the point of '{a.name}'. Give it its own.")
 
     @property
     def find_all(self) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from realissim.geometry.sampling import sample
 from realissim.scanning.pictures import closed, extended, grown, opened, shrunk, signed_distance, snapped, window_around
-from realissim.scanning.segmentation import Segment
+from realissim.scanning.segments import Segment
 from realissim.scanning.shots import Shot
 from realissim.scanning.smoothing import Smooth, smooth
 

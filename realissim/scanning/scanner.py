@@ -17,7 +17,8 @@ from realissim.scanning.ground import Ground, find_ground, gap_between
 from realissim.scanning.naming import name_for
 from realissim.scanning.pictures import grown
 from realissim.scanning.registration import match_colors, match_places
-from realissim.scanning.segmentation import NothingThere, Request, Segment, pixel_size, segment
+from realissim.scanning.segmentation import pixel_size, segment
+from realissim.scanning.segments import NothingThere, Request, Segment
 from realissim.scanning.shaping import shape_all
 from realissim.scanning.shots import Shot, make_shots
 from realissim.scanning.surroundings import surroundings

@@ -3,44 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial import cKDTree
 
-from realissim.scanning.flats import Flat, FlatMap
+from realissim.scanning.flat_segmentation import flat_segments, flat_strangers
+from realissim.scanning.flats import FlatMap
 from realissim.scanning.grid import Grid
 from realissim.scanning.pictures import grown, shrunk, tint
+from realissim.scanning.segments import (
+    FARTHEST,
+    FEWEST,
+    LARGEST,
+    NEAR,
+    SMALLEST,
+    TALLEST,
+    THIN,
+    Request,
+    Segment,
+    distances_from,
+)
 from realissim.scanning.shots import Shot
 from realissim.scanning.splitting import Cloud, are_flush, grow_from, plain_pieces
 from realissim.scanning.tabletop import Tabletop
-
-NEAR = 0.03  # m from the given point to its object, at most
-TALLEST = 0.8  # m
-THIN = 0.009  # m; a lower thing is outlined by its colour
-FEWEST = 12  # points of the cloud
-# What is found unasked is no larger, no smaller and no farther from where the cameras look.
-LARGEST, SMALLEST, FARTHEST = 0.6, 0.012, 0.7  # m
-
-
-@dataclass(frozen=True, eq=False)
-class Request:
-    name: str
-    kind: str
-    near: np.ndarray  # [3] in the table's frame
-    masks: Mapping[int, np.ndarray] = field(default_factory=dict)  # the user's, by shot
-
-
-@dataclass(eq=False)
-class Segment:
-    request: Request | None  # None: nobody asked for it
-    pixels: list[np.ndarray]  # for each shot: those that surely show it
-    flat: Flat | None = None
-
-
-class NothingThere(Exception):
-    def __init__(self, request: Request, nearest: np.ndarray | None) -> None:
-        self.request, self.nearest = request, nearest
 
 
 def pixel_size(shots: Sequence[Shot], point: np.ndarray) -> float:
@@ -52,8 +36,7 @@ def segment(shots: Sequence[Shot], top: Tabletop, center: np.ndarray, requests: 
     """One segment for each request, in order, and then the other things that lie on the table."""
     pitch = max(pixel_size(shots, center), 0.0012)
     cloud, nodes = _raised(shots, top, 2 * pitch, unmasked=any(request.kind == "static" for request in requests))
-    pieces = [piece for piece in cloud.components() if len(piece) >= FEWEST]
-    tall = [piece for piece in pieces if np.percentile(cloud.points[piece, 2], 80) > THIN]
+    tall = [part for piece in cloud.components() if len(piece) >= FEWEST for part in _tall(cloud, piece, requests)]
 
     def pixels(chosen: Sequence[np.ndarray]) -> list[np.ndarray]:
         member = np.zeros(len(cloud) + 1, bool)
@@ -82,9 +65,9 @@ def segment(shots: Sequence[Shot], top: Tabletop, center: np.ndarray, requests: 
         flats = FlatMap(shots, pixels(blocking), grid)
         on_top = (top.clearance(grid.points()) > 0.01).reshape(grid.shape)
         if not requests:
-            strangers += _flat_strangers(flats, on_top, center)
+            strangers += flat_strangers(flats, on_top, center)
         else:
-            found |= _flat_segments(flats, missing, cloud.points[np.concatenate([np.zeros(0, int), *tall])])
+            found |= flat_segments(flats, missing, cloud.points[np.concatenate([np.zeros(0, int), *tall])])
     return [*(found[request] for request in requests), *strangers]
 
 
@@ -107,16 +90,33 @@ def _raised(shots: Sequence[Shot], top: Tabletop, spacing: float, unmasked: bool
     return Cloud(means[:, :3], means[:, 3:], spacing), pictures
 
 
+def _tall(cloud: Cloud, piece: np.ndarray, requests: Sequence[Request]) -> list[np.ndarray]:
+    """The piece if it is not flat; or else the objects that stand on it, as opposed to its wrinkles."""
+    high = cloud.points[piece, 2] > THIN
+    solids = [request.near for request in requests if request.kind not in ("rope", "cloth") and request.near[2] > THIN]
+    parts = (
+        [piece[high][part] for part in cloud[piece[high]].components()]
+        if FEWEST < high.sum() < 0.6 * len(piece)
+        else []
+    )
+    meant = [
+        part
+        for part in parts
+        if len(part) >= FEWEST
+        and (not requests or any(distances_from(cloud.points[part], near).min() < NEAR for near in solids))
+    ]
+    if meant:
+        # A tray's floor lies within its rim, and a mat reaches beyond what stands on it.
+        reach = [np.ptp(cloud.points[part, :2], axis=0).prod() for part in (piece, np.concatenate(meant))]
+        if reach[0] > 1.5 * reach[1]:
+            return meant
+    return [piece] if high.mean() > 0.2 else []
+
+
 def _within(masks: Mapping[int, np.ndarray], nodes: Sequence[np.ndarray], piece: np.ndarray) -> np.ndarray:
     """The places in `piece` of the points that these masks show."""
     shown = np.concatenate([np.zeros(0, int), *(nodes[shot][mask] for shot, mask in masks.items())])
     return np.flatnonzero(np.isin(piece, shown))
-
-
-def _distances(points: np.ndarray, near: np.ndarray) -> np.ndarray:
-    """A point under a surface is inside its object, so that way counts for less."""
-    offsets = points - near
-    return np.linalg.norm(offsets * np.where(offsets[:, 2:] > 0, (1, 1, 0.3), 1), axis=1)
 
 
 def _home(request: Request, cloud: Cloud, pieces: Sequence[np.ndarray], nodes: Sequence[np.ndarray]) -> int | None:
@@ -126,7 +126,7 @@ def _home(request: Request, cloud: Cloud, pieces: Sequence[np.ndarray], nodes: S
     if request.masks:
         counts = [len(_within(request.masks, nodes, piece)) for piece in pieces]
         return int(np.argmax(counts)) if max(counts) >= FEWEST else None
-    distances = [_distances(cloud.points[piece], request.near).min() for piece in pieces]
+    distances = [distances_from(cloud.points[piece], request.near).min() for piece in pieces]
     # A point on the table's surface beside an object means what lies there.
     reach = NEAR if request.near[2] > THIN else 2 * cloud.spacing
     return (
@@ -158,7 +158,7 @@ def _divide(
 ) -> list[tuple[Request | None, np.ndarray]]:
     local, seeds = cloud[piece], []
     for owner in owners:
-        distances = _distances(local.points, owner.near)
+        distances = distances_from(local.points, owner.near)
         around = np.flatnonzero(distances <= distances.min() + 1.5 * cloud.spacing)
         seeds.append(
             _within({s: shrunk(m, 1) for s, m in owner.masks.items()}, nodes, piece) if owner.masks else around
@@ -192,47 +192,3 @@ def _assign(
     if any(not any(i in claim for claim in claims) for i in range(len(seeds))):
         return []
     return [part for part in unclaimed if not any(are_flush(cloud.points[part], cloud.points[seed]) for seed in seeds)]
-
-
-def _flat_segments(flats: FlatMap, requests: Sequence[Request], raised: np.ndarray) -> dict[Request, Segment]:
-    areas = {}
-    for request in requests:
-        area = flats.masked(request.masks) if request.masks else flats.patch_at(request.near, NEAR / 2)
-        if area is None or not area.any() or (request.near[2] > NEAR + THIN and request.kind != "cloth"):
-            raise NothingThere(request, raised[cKDTree(raised).query(request.near)[1]] if len(raised) else None)
-        areas[request] = area
-    for request in requests:
-        sharing = [other for other in requests if (areas[other] & areas[request]).any() and not other.masks]
-        if len(sharing) > 1 and not request.masks:
-            cloud, cells = flats.cloud(np.any([areas[other] for other in sharing], 0))
-            seeds = [np.argsort(_distances(cloud.points, other.near))[:9] for other in sharing]
-            labels = cells(grow_from(cloud, seeds))
-            areas |= {other: labels == index for index, other in enumerate(sharing)}
-    return {request: _flat_segment(flats, request, area) for request, area in areas.items()}
-
-
-def _flat_segment(flats: FlatMap, request: Request | None, area: np.ndarray) -> Segment:
-    is_rope = request is not None and request.kind == "rope"
-    pixels = [flats.pixels_of(area, shot) for shot in range(len(flats.shots))]
-    return Segment(request, pixels, flats.measured(area, exact=bool(request and request.masks), rounded=is_rope))
-
-
-def _flat_strangers(flats: FlatMap, on_top: np.ndarray, center: np.ndarray) -> list[Segment]:
-    segments = []
-    for label in np.flatnonzero(np.bincount(flats.patches.ravel())[1:] * flats.grid.cell**2 > 2 * SMALLEST**2) + 1:
-        area = flats.patches == label
-        xy = flats.grid.xy(np.argwhere(area)[:, ::-1])
-        wide = shrunk(area, SMALLEST / 2 / flats.grid.cell).any()
-        inside = (
-            wide
-            and flats.odd[area].mean() > 0.4
-            and flats.has_depth_on(area)
-            and on_top[area].all()
-            and area[2:-2, 2:-2].sum() == area.sum()
-        )
-        if inside and np.ptp(xy, axis=0).max() < LARGEST and np.linalg.norm(xy.mean(0) - center[:2]) < FARTHEST:
-            cloud, cells = flats.cloud(area)
-            parts = plain_pieces(cloud)
-            labels = cells(grow_from(cloud, parts) if len(parts) == 2 else np.zeros(len(cloud), int))
-            segments += [_flat_segment(flats, None, labels == index) for index in np.unique(labels[area])]
-    return segments

@@ -13,7 +13,8 @@ from realissim.scanning.carving import Volume, apart, carve, surface_of
 from realissim.scanning.flats import THINNEST, Flat
 from realissim.scanning.outlines import outline_views
 from realissim.scanning.pictures import signed_distance
-from realissim.scanning.segmentation import Segment, pixel_size
+from realissim.scanning.segmentation import pixel_size
+from realissim.scanning.segments import Segment
 from realissim.scanning.shots import Shot
 from realissim.scene.forms import closed_surface, rope_form, sheet_form
 from realissim.scene.shapes import Form
@@ -41,7 +42,8 @@ def shape_all(shots: Sequence[Shot], segments: Sequence[Segment]) -> list[Form |
                 surface, outlines = outline_views(shots, segment)
                 if sum(len(outline.points) for outline in outlines) > 8:
                     pitch = pixel_size(shots, clouds[index].mean(0))
-                    volumes[index] = carve(outlines, surface.supports, pitch, _base(index, clouds))
+                    base = max(_base(index, clouds), _underlay(clouds[index], segments))
+                    volumes[index] = carve(outlines, surface.supports, pitch, base)
         except UserError as error:
             if segment.request:
                 raise UserError(f"The object '{segment.request.name}' cannot be scanned: {error}") from error
@@ -68,6 +70,14 @@ def _base(index: int, clouds: Sequence[np.ndarray]) -> float:
             below = cKDTree(other[:, :2]).query(own[:, :2], distance_upper_bound=0.015)[0]
             if np.isfinite(below).mean() > 0.5:
                 return top
+    return 0.0
+
+
+def _underlay(points: np.ndarray, segments: Sequence[Segment]) -> float:
+    """The height of a cloth or a card that it stands on."""
+    for flat in (segment.flat for segment in segments if segment.flat is not None):
+        if (flat.grid.holds(points) & flat.area[flat.grid.index(points)]).mean() > 0.5:
+            return min(float(np.median(flat.heights[flat.area])), ALOFT)
     return 0.0
 
 

@@ -15,7 +15,8 @@ from realissim.scanning import scanner
 from realissim.scanning.captures import gather
 from realissim.scanning.ground import find_ground
 from realissim.scanning.registration import match_colors, match_places
-from realissim.scanning.segmentation import Request, segment
+from realissim.scanning.segmentation import segment
+from realissim.scanning.segments import Request
 from realissim.scanning.shaping import shape_all
 from realissim.scanning.shots import make_shots
 from realissim.scanning.tabletop import find_tabletop

@@ -10,7 +10,7 @@ from scipy.spatial import cKDTree
 from tabletop import BLUE, EYES, RED, at, gantry
 
 from realissim.geometry import poses
-from realissim.scanning.segmentation import NothingThere, Request
+from realissim.scanning.segments import NothingThere, Request
 
 BOX = thing("box", at(), RED)
 CUBE = (0.05, 0.05, 0.04)
@@ -136,6 +136,14 @@ def test_a_cloth_of_nearly_the_tables_colour_is_found_by_its_thickness():
     cloth = thing((0.2, 0.15, 0.003), at(z=0.0015), (0.66, 0.585, 0.48))
     (form,) = Bench([cloth]).forms(Request("cloth", "cloth", np.array([0, 0, 0.003])))
     assert solid(form).area == pytest.approx(0.03, rel=0.1)
+
+
+def test_a_block_on_a_cloth_stands_on_it():
+    cloth, block = thing((0.2, 0.16, 0.004), at(z=0.002), YELLOW), thing(CUBE, at(z=0.024), BLUE)
+    sheet, form = Bench([cloth, block]).forms(Request("", "cloth", np.array([0.06, 0, 0.004])), (0, 0, 0.044))
+    assert solid(sheet).area == pytest.approx(0.032, rel=0.06)
+    assert form.vertices[:, 2].min() == pytest.approx(0.004, abs=0.001)
+    assert error_mm(form, block) < 1.2
 
 
 def test_a_cloths_sheet_is_recovered_across_stripes_of_the_tables_colour():
