@@ -26,6 +26,8 @@
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
+  <exec_depend>trajectory_msgs</exec_depend>
+  <exec_depend>control_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
   <!-- The Python libraries are listed in setup.py and come from pip: Ubuntu has no Warp, and too old a pydantic. -->
 

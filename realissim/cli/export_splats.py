@@ -60,8 +60,7 @@ def _start_poses(scene: Scene) -> list[tuple[Gaussians, np.ndarray]]:
         else:
             parts.append((item.gaussians, item.pose))
     for robot in scene.robots:
-        nearest_zero = {joint.name: np.clip(0, joint.lower, joint.upper) for joint in robot.joints}
-        X_WL = robot.link_poses(np.array([nearest_zero[name] for name in robot.joint_names]))
+        X_WL = robot.link_poses(robot.start_positions)
         parts += [(link.gaussians, X) for link, X in zip(robot.links, X_WL, strict=True) if link.gaussians]
     return parts
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,7 @@ class RobotInput:
         self._clocks = {item.topic: clocks.stream("joint_states") for item in self.subscriptions}
         self._activity, self._lock = activity or Activity(), threading.Lock()
         self._samples: dict[str, Samples] = {name: deque(maxlen=_MAX_SAMPLES) for name in robot.joint_names}
-        nearest_zero = {joint.name: min(max(0.0, joint.lower), joint.upper) for joint in robot.joints}
-        self._defaults = np.array([nearest_zero.get(name, 0.0) for name in robot.joint_names])
+        self._defaults = robot.start_positions
         self._given: np.ndarray | None = None
         self._resting = self._defaults  # where it was when it last counted as moving
         self._first_ns: int | None = None
@@ -77,6 +77,12 @@ class RobotInput:
             self._resting = given
             self._activity.note("robot", self.robot.name, now_ns)
         return given
+
+    def heard_ns(self, joints: Sequence[str]) -> int | None:
+        """The time of the oldest of these joints' newest positions; None if one of them has none."""
+        with self._lock:
+            samples = [self._samples[name] for name in joints]
+            return min(own[-1][0] for own in samples) if all(samples) else None
 
     def health(self, now_ns: int) -> Health:
         if not self._clocks:

@@ -4,7 +4,15 @@ import importlib
 
 from realissim.errors import UserError
 
-_NEEDED = ("rclpy", "diagnostic_msgs.msg", "nav_msgs.msg", "sensor_msgs.msg", "std_srvs.srv", "visualization_msgs.msg")
+_NEEDED = (
+    "rclpy",
+    "diagnostic_msgs.msg",
+    "nav_msgs.msg",
+    "sensor_msgs.msg",
+    "std_srvs.srv",
+    "trajectory_msgs.msg",
+    "visualization_msgs.msg",
+)
 
 
 class RosMissing(UserError, ImportError):

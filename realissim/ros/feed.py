@@ -39,6 +39,7 @@ class Arrival(NamedTuple):
     message: Any
     sent_ns: int  # on the system's clock; 0 if the middleware does not say
     received_ns: int  # likewise
+    sender: bytes = b""  # tells publishers apart; empty before Kilted
 
 
 class _NeverExecuted(MutuallyExclusiveCallbackGroup):
@@ -72,10 +73,10 @@ class Feed:
             for info in self.node.get_publishers_info_by_topic(self._given_topic)
         ]
 
-    def listen(self) -> None:
-        """Subscribes, if it has not, in the way that matches any publisher. So the first message of one is heard."""
+    def listen(self, reliable: bool = False) -> None:
+        """Subscribes if it has not, so that a publisher's first message is heard. Best effort matches any."""
         if not self._subscriptions:
-            self._want({Offer(self.types[0])})
+            self._want({Offer(self.types[0], reliable)})
 
     def follow(self, *, in_advance: bool = True) -> bool:
         """Subscribes to suit the present publishers, and says whether there are any. To be called now and then."""
@@ -134,5 +135,6 @@ class Feed:
                 if taken is None:
                     break
                 message, info = taken
-                arrivals.append(Arrival(message, info["source_timestamp"], info["received_timestamp"]))
+                sender = bytes((info.get("publisher_gid") or {}).get("data", b""))
+                arrivals.append(Arrival(message, info["source_timestamp"], info["received_timestamp"], sender))
         return arrivals

@@ -10,12 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
+from realissim.control.limits import MAX_FOLLOWING_ERROR
 from realissim.recording.health import Health
 from realissim.ros import parameters, status
 from realissim.ros.clock import RosTime, TickGrid
 from realissim.ros.context import RosContext
 from realissim.ros.lifecycle import ManagedNode
 from realissim.ros.messages import has_tf
+from realissim.ros.modes import Mode
 from realissim.ros.outputs import Outlet, Outputs
 from realissim.ros.tf_output import TfOutput
 from realissim.scene.description import Scene
@@ -31,6 +33,12 @@ class SimulatorSettings(BaseModel):
     rate: float = Field(default=30.0, ge=1, le=1000, description="Ticks per second.")
     align_ticks: bool = Field(
         default=True, description="Tick just after the cameras' frames arrive. Off: on multiples of the period."
+    )
+    max_following_error: float = Field(
+        default=MAX_FOLLOWING_ERROR,
+        ge=0.001,
+        le=0.5,
+        description="In mode lead, the rad by which a real joint may be off the way that was sent.",
     )
     autostart: bool = Field(
         default=True,
@@ -82,14 +90,16 @@ class Simulator:
         self.settings = parameters.validated(SimulatorSettings(), {"rate": rate})
         parameters.declare(self.node, self.settings, self._apply)
 
-    def attach(self, twin: Twin, scene: Scene) -> None:
-        self._twin, self._outputs = twin, Outputs(self.node, scene)
+    def attach(self, mode: Mode, scene: Scene) -> None:
+        self._mode, self._outputs = mode, Outputs(self.node, scene)
         self.tf = TfOutput(self.node, scene) if has_tf() else None
         _serve(self.node, "reset", self.reset, "The twin is back at the scene's start.")
 
-    def reset(self) -> None:
-        """Every reset comes here: the service's, the viewer's and the lifecycle's."""
-        self._twin.reset()
+    def reset(self) -> str:
+        """Every reset comes here: the service's, the viewer's and the lifecycle's. Returns any refusal."""
+        if refusal := self._mode.reset():
+            self.node.get_logger().warning(refusal)
+        return refusal
 
     def publish(self, snapshot: Snapshot) -> None:
         self._outputs.publish(snapshot)
@@ -100,10 +110,12 @@ class Simulator:
         self.settings, self.grid.rate = settings, settings.rate
 
 
-def _serve(node: Node, name: str, action: Callable[[], Any], answer: str) -> None:
+def _serve(node: Node, name: str, action: Callable[[], str | None], answer: str) -> None:
+    """The `action` may return a refusal."""
+
     def handle(_: Any, response: Any) -> Any:
-        action()
-        response.success, response.message = True, answer
+        refusal = action()
+        response.success, response.message = not refusal, refusal or answer
         return response
 
     node.create_service(Trigger, name, handle)

@@ -30,14 +30,14 @@ _FIELDS = [
     PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
     for index, name in enumerate(("x", "y", "z", "rgb"))
 ]
-_NO_EVENTS = PublisherEventCallbacks(use_default_callbacks=False)  # each would slow the executor down
+NO_EVENTS = PublisherEventCallbacks(use_default_callbacks=False)  # each would slow the executor down
 
 
 class Outlet:
     """A reliable publisher, which suits every subscriber's reliability."""
 
     def __init__(self, node: Node, type: Any, topic: str) -> None:
-        self._publisher = node.create_publisher(type, topic, _DEPTH, event_callbacks=_NO_EVENTS)
+        self._publisher = node.create_publisher(type, topic, _DEPTH, event_callbacks=NO_EVENTS)
 
     @property
     def subscribers(self) -> int:
@@ -50,8 +50,12 @@ class Outlet:
 
 def latch(node: Node, topic: str, message: Any) -> None:
     """Publishes it once, also for those who subscribe later."""
+    latched_publisher(node, type(message), topic).publish(message)
+
+
+def latched_publisher(node: Node, type: Any, topic: str) -> Any:
     qos = Offer(STRING, reliable=True, latched=True).qos(1)
-    node.create_publisher(type(message), topic, qos, event_callbacks=_NO_EVENTS).publish(message)
+    return node.create_publisher(type, topic, qos, event_callbacks=NO_EVENTS)
 
 
 class Outputs:

@@ -146,7 +146,7 @@ class Sources:
         for channel in self._channels:
             role = channel.subscription.role
             for topic, feed in channel.feeds.items():
-                for message, _, received_ns in feed.take():
+                for message, _, received_ns, _ in feed.take():
                     if role == "tf" and all(item.child_frame_id in self.own_frames for item in message.transforms):
                         continue
                     if received_ns and role in _IMAGE_ROLES:

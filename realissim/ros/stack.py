@@ -10,8 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from realissim.control import reasons
 from realissim.recording.health import Health
 from realissim.recording.inputs import Inputs
 from realissim.ros import lifecycle, status
@@ -21,7 +20,7 @@ from realissim.ros.context import RosContext
 from realissim.ros.descriptions import load_with_descriptions
 from realissim.ros.display import Display
 from realissim.ros.messages import has_tf
-from realissim.ros.modes import check_mode, default_joints, offline_scene
+from realissim.ros.modes import MirrorMode, Mode, OfflineMode, check_mode, offline_scene
 from realissim.ros.monitor import Monitor
 from realissim.ros.nodes import Estimator, Simulator, camera_nodes
 from realissim.ros.outputs import is_finite
@@ -74,13 +73,11 @@ class Stack:
 
     def _build(self, scene_path: str | Path, mode: str, rate: float) -> None:
         self._simulator, self._estimator = Simulator(self._context, rate), Estimator(self._context)
-        node = self._simulator.node
+        node = self.node = self._simulator.node
         log: Any = node.get_logger()
         self.scene = heard = load_with_descriptions(scene_path, node)
-        self._fixed_joints: dict[str, np.ndarray] = {}
         if mode == "offline":
             self.scene, heard = offline_scene(self.scene), Scene()
-            self._fixed_joints = {robot.name: default_joints(robot) for robot in self.scene.robots}
         tools = None
         if heard.cameras:
             tools, sentence = image_tools()
@@ -91,7 +88,8 @@ class Stack:
             log.info("tf2_msgs is not installed, so TF is neither read nor published. Everything else works.")
         prepare_kernels(log.info, scene=self.scene)
         self.twin = Twin(self.scene, self._estimator.settings)
-        self._simulator.attach(self.twin, self.scene)
+        self._mode = self._cleanup.enter_context(closing(self._make_mode(mode)))
+        self._simulator.attach(self._mode, self.scene)
         if self._simulator.tf is not None:
             self._sources.own_frames = self._simulator.tf.frames
         self._estimator.attach(self.twin, self.health)
@@ -109,6 +107,15 @@ class Stack:
         for camera in self.scene.virtual_cameras:
             if camera.rate > rate:
                 log.info(f"The virtual camera {camera.name} gives a picture each tick, which is less than its `rate`.")
+
+    def _make_mode(self, mode: str) -> Mode:
+        simulator = self._simulator
+        parts = simulator.node, self.scene, simulator.clock, self.twin, self.inputs
+        if mode == "lead":
+            from realissim.ros.leading import LeadMode
+
+            return LeadMode(*parts, lambda: simulator.settings.max_following_error)
+        return OfflineMode(*parts) if mode == "offline" else MirrorMode(*parts)
 
     def health(self, now_ns: int) -> tuple[Health, ...]:
         """As `Inputs.health`, but it knows which cameras are switched off."""
@@ -133,6 +140,7 @@ class Stack:
         self._sources.mute(self._inactive_cameras())
         if node is self._simulator.node:
             self._simulator.grid.pause()
+            self._mode.interrupt(reasons.INACTIVE)
             if node.state == lifecycle.UNCONFIGURED:
                 self.request_reset()
             elif node.state == lifecycle.FINALIZED:
@@ -165,6 +173,7 @@ class Stack:
                 )
                 continue
             self._sources.follow()
+            self._mode.follow()
             self._monitor.report(grid.rate, is_active)
             self._context.serve()
             served = time.monotonic()
@@ -205,6 +214,7 @@ class Stack:
             self.spin()
         except BaseException as error:
             self._failure = error
+            self._mode.interrupt(reasons.ENDED)
 
     def _tick(self, tick: Tick, now_ns: int) -> None:
         started = time.perf_counter()
@@ -212,9 +222,7 @@ class Stack:
         observation = self.inputs.observe(tick.time_ns)
         if tick.jumped:
             observation = replace(observation, restarted=True)
-        if self._fixed_joints:
-            observation = replace(observation, joints=self._fixed_joints)
-        snapshot = self.twin.step(observation)
+        observation, snapshot = self._mode.tick(tick, observation)
         self._simulator.publish(snapshot)
         self._estimator.publish(snapshot)
         simulator, parts = self._simulator, (snapshot.objects, snapshot.deformables, snapshot.robots)

@@ -152,6 +152,12 @@ def _robot(document: Document, name: str, entry: schema.RobotEntry, description:
         require(joint, robot.joint_names, "joint that moves on its own", "controlled_joints", index)
     if entry.gripper:
         require(entry.gripper.joint, robot.joint_names, "joint that moves on its own", "gripper", "joint")
+    for joint, position in entry.start_joints.items():
+        require(joint, robot.joint_names, "joint that moves on its own", "start_joints", joint)
+        lower, upper = next((item.lower, item.upper) for item in robot.joints if item.name == joint)
+        if not lower <= position <= upper:
+            message = f"{position:g} is outside the joint's {lower:g} to {upper:g}. Give radians or metres."
+            raise document.error(("robots", name, "start_joints", joint), message)
     if entry.colors:
         with document.at("robots", name, "colors"):
             robot = with_link_colors(robot, resolve_uri(entry.colors, folder))
@@ -167,6 +173,8 @@ def _robot(document: Document, name: str, entry: schema.RobotEntry, description:
         command_topic=entry.command_topic,
         controlled_joints=entry.controlled_joints or (robot.chain(tool_link) if tool_link else ()),
         gripper=Gripper(**entry.gripper.model_dump()) if entry.gripper else None,
+        workspace=np.array([entry.workspace.min, entry.workspace.max]) if entry.workspace else None,
+        start_joints=entry.start_joints,
     )
 
 

@@ -56,6 +56,14 @@ class Robot:
     controlled_joints: tuple[str, ...] = ()
     joint_limits: Mapping[str, JointLimits] = field(default_factory=dict)  # beside the URDF's, which `joints` hold
     gripper: Gripper | None = None
+    workspace: np.ndarray | None = None  # [2, 3] m: the least and the greatest corner of the box that holds the tool
+    start_joints: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def start_positions(self) -> np.ndarray:
+        """Where no hardware says otherwise: `start_joints`, and for the others zero or the limit nearest to it."""
+        nearest_zero = {joint.name: min(max(0.0, joint.lower), joint.upper) for joint in self.joints}
+        return np.array([self.start_joints.get(name, nearest_zero.get(name, 0.0)) for name in self.joint_names])
 
     def link_poses(self, positions: np.ndarray) -> np.ndarray:
         """`X_WL` [..., links, 7] for joint positions [..., joints]."""

@@ -101,6 +101,17 @@ class GripperEntry(Entry):
     effort: Annotated[float, within(0, 10_000, "Give newtons.")] = 20.0
 
 
+class WorkspaceEntry(Entry):
+    min: Point
+    max: Point
+
+    @model_validator(mode="after")
+    def _has_room(self) -> WorkspaceEntry:
+        if (np.subtract(self.max, self.min) < limits.MIN_WORKSPACE).any():
+            raise _WrongKey("max", f"must exceed `min` by at least {limits.MIN_WORKSPACE:g} m along each axis.")
+        return self
+
+
 class RobotEntry(Entry):
     urdf: Text | None = None
     description_topic: Topic = "/robot_description"
@@ -112,6 +123,8 @@ class RobotEntry(Entry):
     controlled_joints: tuple[Text, ...] | None = None
     joint_limits: Text | None = None
     gripper: GripperEntry | None = None
+    workspace: WorkspaceEntry | None = None
+    start_joints: dict[str, float] = {}
     colors: Text | None = None
 
     @model_validator(mode="after")
@@ -120,6 +133,8 @@ class RobotEntry(Entry):
             raise WrongKey("description_topic", "and `urdf` both describe the robot. Remove one of them.")
         if not self.joint_states_topic:
             raise WrongKey("joint_states_topic", "is empty. Name at least one topic.")
+        if self.workspace and not self.tool_link:
+            raise _WrongKey("workspace", "holds the tool, and the robot has none. Add `tool_link`.")
         joints = self.controlled_joints
         if joints is not None and not 0 < len(joints) == len(set(joints)):
             raise WrongKey("controlled_joints", "is empty or repeats a joint. List each joint once.")

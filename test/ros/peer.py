@@ -57,6 +57,11 @@ class Peer:
             self._executor.spin_once(0.02)
         return result
 
+    def drain(self):
+        """Handles what has come already."""
+        for _ in range(8):
+            self._executor.spin_once(0)
+
     def collect(self, type, topic, qos=RELIABLE):
         messages = []
         self.node.create_subscription(type, topic, messages.append, qos)

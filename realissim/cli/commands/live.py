@@ -19,7 +19,7 @@ from realissim.cli.folders import unused_folder
     type=click.Choice(["mirror", "lead", "offline"]),
     default="mirror",
     show_default=True,
-    help="mirror follows the real robot and cameras; offline is physics alone; lead is not in this version.",
+    help="mirror follows the real robot; lead takes commands, and the real robot follows; offline is physics alone.",
 )
 @options.rate
 @click.option("--namespace", default="/twin", show_default=True, help="Of the twin's nodes and topics.")
