@@ -13,6 +13,7 @@ import click
 
 from realissim.cli import console, signals
 from realissim.ros.stack import Stack
+from realissim.ros.teleop import Teleop
 from realissim.scene.description import Scene
 from realissim.scene.observation import Observation
 from realissim.twin.film import Film
@@ -73,7 +74,9 @@ def run(
     with signals.deferred(stack.request_stop), ExitStack() as cleanup:
         try:
             if viewer_address is not None:
-                show(stack, cleanup.enter_context(open_viewer(stack.scene, stack.request_reset, *viewer_address)))
+                steers = mode != "mirror"
+                viewer = cleanup.enter_context(open_viewer(stack.scene, stack.request_reset, *viewer_address, steers))
+                show(stack, viewer, steers)
             if keeper is not None:
                 cleanup.enter_context(keeper).watch(stack)
             freeze_heap()
@@ -87,16 +90,25 @@ def run(
         click.echo(f"{stack.missed} of {stack.ticks + stack.missed} ticks were missed.")
 
 
-def open_viewer(scene: Scene, on_reset: Callable[[], None], host: str = "127.0.0.1", port: int = 8080) -> Viewer:
+def open_viewer(
+    scene: Scene, on_reset: Callable[[], None], host: str = "127.0.0.1", port: int = 8080, steers: bool = False
+) -> Viewer:
     from realissim.viewer.viewer import Viewer
 
-    viewer = Viewer(scene, host=host, port=port, on_reset=on_reset)
+    viewer = Viewer(scene, host=host, port=port, on_reset=on_reset, steers=steers)
     console.say(f"Watch the twin at {viewer.url}")
     return viewer
 
 
-def show(stack: Stack, viewer: Viewer) -> None:
-    stack.listeners.append(lambda _, observation, snapshot: viewer.show(snapshot, observation.frames))
+def show(stack: Stack, viewer: Viewer, steers: bool = False) -> None:
+    teleop = Teleop(stack.node, stack.scene) if steers else None
+
+    def on_tick(_: Twin, observation: Observation, snapshot: Snapshot) -> None:
+        if teleop is not None:
+            teleop.publish(viewer.steering(snapshot))
+        viewer.show(snapshot, observation.frames, teleop.armed() if teleop else None)
+
+    stack.listeners.append(on_tick)
 
 
 def freeze_heap() -> None:

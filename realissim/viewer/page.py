@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-import viser
-
 from realissim.scene.description import Scene
 from realissim.viewer.cameras import PICTURE_SIDE, Cameras
+from realissim.viewer.handles import Handle
 from realissim.viewer.marks import Marks
+from realissim.viewer.server import Server
 from realissim.viewer.splats import Splats
 from realissim.viewer.stage import set_stage
 from realissim.viewer.status import notice, status_table
@@ -24,7 +24,7 @@ PANEL_WIDTH = 250  # px
 class Page:
     """Every browser sees the same."""
 
-    def __init__(self, server: viser.ViserServer, scene: Scene, on_reset: Callable[[], None] | None) -> None:
+    def __init__(self, server: Server, scene: Scene, on_reset: Callable[[], None] | None, steers: bool) -> None:
         self._server, self._scene, gui = server, scene, server.gui
         gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
         gui.main_panel.dock_left()
@@ -32,6 +32,11 @@ class Page:
         self._status = gui.add_html(notice("Loading.", WAITING))
         if on_reset is not None:
             gui.add_button("Reset", hint="Put the twin back to the scene's start").on_click(lambda _: on_reset())
+        robots = [robot for robot in scene.robots if steers and robot.tool_link]
+        if robots and not server.is_private:  # there is no password
+            robots = []
+            gui.add_html(notice("Robots can be steered only while the viewer is on loopback.", WAITING))
+        self.handles = {robot.name: Handle(server, scene, robot, number) for number, robot in enumerate(robots)}
         with gui.add_folder("Layers"):
             self._switches = {
                 layer: gui.add_checkbox(layer.capitalize(), layer != "particles")
@@ -55,6 +60,8 @@ class Page:
         with self._server.atomic():
             for layer, root in self._roots.items():
                 root.visible = layer in on
+            for handle in self.handles.values():
+                handle.draw()
             if tick is not None and self._drawn != (tick, on):
                 self._drawn, snapshot = (tick, on), tick.snapshot
                 self._splats.update(snapshot, faint="particles" in on)

@@ -29,6 +29,10 @@ class Server(viser.ViserServer):
         host = socket.gethostname() if self.get_host() in ("", "0.0.0.0", "::") else self.get_host()
         return f"http://{f'[{host}]' if ':' in host else host}:{self.get_port()}"
 
+    @property
+    def is_private(self) -> bool:
+        return _is_loopback(self.get_host())
+
     def request_share_url(self, verbose: bool = True) -> None:
         """Any browser may ask for this, whether or not the page has the button."""
 
@@ -42,7 +46,7 @@ class Server(viser.ViserServer):
         headers = connection.request.headers if connection.request else {}
         address, origin = headers.get("Host", ""), headers.get("Origin")
         # A site can also point its own name at loopback, and is then its own origin.
-        is_misnamed = _is_loopback(self.get_host()) and not _is_loopback(urlsplit(f"//{address}").hostname or "")
+        is_misnamed = self.is_private and not _is_loopback(urlsplit(f"//{address}").hostname or "")
         if is_misnamed or (origin is not None and urlsplit(origin).netloc != address):
             connection.transport.abort()  # unlike a polite close, this drops what the page has already sent
             await connection.wait_closed()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import viser
 
-from realissim.geometry import poses
+from realissim.control.teleop import level_orientation
 from realissim.scene.description import Scene
 
 SKY = ((44, 50, 62), (104, 112, 126))  # top and bottom; both black and white things stand out against it
@@ -36,8 +36,6 @@ def set_stage(server: viser.ViserServer, scene: Scene) -> None:
     server.scene.set_background_image(np.linspace(*SKY, 64)[:, None].astype(np.uint8), "png")
     if scene.surroundings:
         return
-    axis = np.cross((0, 0, 1), up)
-    tilt = poses.make(orientation=(*axis, 1 + up[2] + 1e-12))
     server.scene.add_grid(
         "/surroundings/grid",
         cell_size=0.1,
@@ -48,7 +46,7 @@ def set_stage(server: viser.ViserServer, scene: Scene) -> None:
         fade_distance=10 * reach,
         shadow_opacity=0,
         position=-offset * up,
-        wxyz=tilt[[6, 3, 4, 5]],
+        wxyz=level_orientation(scene.ground)[[3, 0, 1, 2]],
     )
     if scene.table is not None and up[2] > 0:
         corners = np.c_[scene.table.outline, -(scene.table.outline @ up[:2] + offset) / up[2]]

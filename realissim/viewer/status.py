@@ -32,9 +32,15 @@ def status_table(scene: Scene, tick: Tick | None) -> str:
     rows += [_row(camera.name, *_camera_status(camera.name, tick)) for camera in scene.cameras]
     rows += [_row(robot.name, "no joints yet", WAITING) for robot in scene.robots if robot.name not in snapshot.robots]
     table = f'<table style="width:calc(100% - 16px);margin:2px 4px 8px 12px;font-size:13px">{"".join(rows)}</table>'
+    if tick.armed is not None:
+        table = _arming(*tick.armed) + table
     if (age := time.monotonic() - tick.arrived) > STALLED:
         return notice(f"No tick for {age:.0f} s. This is the last.", BAD) + f'<div style="opacity:0.4">{table}</div>'
     return table
+
+
+def _arming(is_armed: bool, words: str) -> str:
+    return notice("ARMED: the real robot follows.", BAD) if is_armed else notice(words[:1].upper() + words[1:], WAITING)
 
 
 def _camera_status(name: str, tick: Tick) -> tuple[str, Color, float]:

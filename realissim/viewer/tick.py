@@ -21,3 +21,4 @@ class Tick:
     snapshot: Snapshot
     shots: dict[str, Shot]  # the newest of each camera
     arrived: float  # s, on the monotonic clock
+    armed: tuple[bool, str] | None = None  # whether the real robot follows, and the twin's words for it

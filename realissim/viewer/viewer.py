@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
+from realissim.control.teleop import Steering
 from realissim.errors import UserError
 from realissim.scene.description import Scene
 from realissim.scene.observation import Frame
@@ -18,10 +19,19 @@ CORE_SHARE = 0.2  # of one core, at most: a large scene lowers the rate
 
 
 class Viewer:
-    """Serves from the moment it is made until `close`. `on_reset` is called on one of the viewer's threads."""
+    """Serves from the moment it is made until `close`. `on_reset` is called on one of the viewer's threads.
+
+    If it `steers`, the page offers a target for each robot's tool, and `steering` is to be called in each tick.
+    """
 
     def __init__(
-        self, scene: Scene, *, host: str = "127.0.0.1", port: int = 8080, on_reset: Callable[[], None] | None = None
+        self,
+        scene: Scene,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 8080,
+        on_reset: Callable[[], None] | None = None,
+        steers: bool = False,
     ) -> None:
         if importlib.util.find_spec("viser") is None:
             raise UserError("The browser viewer needs viser. Install it with `pip install 'realissim[viewer]'`.")
@@ -32,7 +42,7 @@ class Viewer:
         self._closing, self._wanted = threading.Event(), threading.Event()
         self._server = Server(host, port)
         self.url = self._server.url
-        self._page = Page(self._server, scene, on_reset)
+        self._page = Page(self._server, scene, on_reset, steers)
         self._server.on_client_connect(lambda _: self._wanted.set())
         self._thread = threading.Thread(target=self._serve, name="viewer", daemon=True)
         self._thread.start()
@@ -43,10 +53,14 @@ class Viewer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def show(self, snapshot: Snapshot, frames: Iterable[Frame] = ()) -> None:
+    def show(self, snapshot: Snapshot, frames: Iterable[Frame] = (), armed: tuple[bool, str] | None = None) -> None:
         """Takes a tick's result and the frames that went into it, and returns at once. Neither is copied."""
         shots = {frame.camera: Shot(frame, snapshot) for frame in frames}
-        self._tick = Tick(snapshot, (self._tick.shots if self._tick else {}) | shots, time.monotonic())
+        self._tick = Tick(snapshot, (self._tick.shots if self._tick else {}) | shots, time.monotonic(), armed)
+
+    def steering(self, snapshot: Snapshot) -> dict[str, Steering]:
+        """What a browser asks of each robot now."""
+        return {name: handle.steer(snapshot) for name, handle in self._page.handles.items()}
 
     def close(self) -> None:
         if not self._closing.is_set():

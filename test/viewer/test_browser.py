@@ -1,14 +1,16 @@
 """One visit by headless Chromium, since software WebGL is dear."""
 
+import itertools
 import shutil
 import threading
 import time
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 from staging import box, flakes, grid, posed, ribbon
-from tabletop import LENS, at, camera
+from tabletop import LENS, at, camera, gantry
 
 from realissim import Frame
 from realissim.geometry import poses
@@ -24,11 +26,13 @@ PATIENCE = 120  # s
 NAME, CAMERA = '<img src=x onerror="window.ran=1"> a/b', "<b>wrist</b> **x**"
 SCENE = Scene(
     cameras=(camera("front"),),
+    robots=(replace(gantry((0, 0, 0.1)), tool_link="paddle"),),
     objects=(box(NAME, pose=at()), ribbon()),
     virtual_cameras=(VirtualCamera(CAMERA, LENS.resized(32, 18), poses.make((0, 0, 0.5), (1, 0, 0, 0))),),
     surroundings=flakes(grid(0.02, 0.01) + np.array([-0.2, 0, 0]), 0.007, (1, 1, 0)),
 )
-HUES = {"red": 0, "yellow": 30, "green": 65, "blue": 120}  # as OpenCV counts them
+CLOCK = itertools.count(0, 5 * 10**7)
+HUES = {"red": 0, "yellow": 30, "green": 65, "azure": 104, "blue": 120}  # as OpenCV counts them
 
 
 @pytest.fixture
@@ -49,8 +53,8 @@ def patches(page):
     """The centre in pixels of each vivid colour that the scene shows."""
     shot = page.screenshot(clip={"x": 260, "y": 0, "width": 380, "height": 480}, style="[role=alert] {display: none}")
     hue, saturation, value = cv2.split(cv2.cvtColor(cv2.imdecode(np.frombuffer(shot, np.uint8), 1), cv2.COLOR_BGR2HSV))
-    masks = {name: (abs(hue - float(own)) < 6) & (saturation > 180) & (value > 90) for name, own in HUES.items()}
-    return {name: np.argwhere(mask).mean(0) for name, mask in masks.items() if mask.sum() > 150}
+    masks = {name: (abs(hue - float(own)) < 6) & (saturation > 170) & (value > 90) for name, own in HUES.items()}
+    return {name: np.argwhere(mask).mean(0) for name, mask in masks.items() if mask.sum() > 120}
 
 
 def seen_once(page, condition):
@@ -61,12 +65,60 @@ def seen_once(page, condition):
     return seen
 
 
-def test_a_browser_shows_the_live_twin_and_resets_it(page):
+def steered(viewer, slide):
+    """What the viewer commands after 0.1 s, in which the tool stays where it is."""
+    places = {NAME: at(), "ribbon": ribbon().particles.positions}
+    for _ in range(2):
+        snapshot = posed(SCENE, places, {"gantry": [slide]}, time_ns=next(CLOCK))
+        steering = viewer.steering(snapshot)["gantry"]
+    viewer.show(snapshot, armed=(True, ""))
+    return steering.pose
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def drag_the_tool(page, viewer):
+    """By the target's square, which moves it in the level plane. The world's x points left on the screen."""
+
+    def grab(square):
+        page.mouse.move(260 + square[1], square[0])
+        page.mouse.down()
+
+    page.get_by_role("checkbox", name="Names").uncheck()
+    assert steered(viewer, 0.05) is None
+    page.get_by_text("ARMED").wait_for()
+    for switch in ("Plane", "Target"):
+        page.get_by_role("checkbox", name=switch).check()
+        page.mouse.move(900, 400)  # its hint covers the one above
+    square = seen_once(page, lambda seen: "azure" in seen)["azure"]
+    assert steered(viewer, 0.05) is None
+
+    grab(square)
+    page.mouse.move(260 + square[1] - 60, square[0])
+    until(lambda: (pose := steered(viewer, 0.05)) is not None and pose[0] > 0.09)
+    assert steered(viewer, 0.05)[2:] == pytest.approx([0.1, 0, 0, 0, 1], abs=1e-6)
+    page.mouse.up()
+    page.mouse.move(900, 400)  # the square is yellow under the pointer
+    until(lambda: steered(viewer, 0.2) is None)
+
+    grab(seen_once(page, lambda seen: "azure" in seen and seen["azure"][1] < square[1] - 75)["azure"])
+    until(lambda: steered(viewer, 0.2) is not None)
+    assert steered(viewer, 0.2)[:3] == pytest.approx([0.2, 0, 0.1], abs=0.005)
+    page.close()
+    until(lambda: steered(viewer, 0.2) is None)
+
+
+def test_a_browser_shows_the_live_twin_resets_it_and_drags_its_tool(page):
     was_reset, requests = threading.Event(), []
     line = ribbon().particles.positions + np.array([0, 0.12, 0.01])
     report = {"front": CameraSnapshot(SCENE.cameras[0].pose, 0.0, False, 0.2, 1.0)}
     frame = Frame("front", 0, np.full((180, 320, 3), 90, np.uint8), LENS)
-    with Viewer(SCENE, port=0, on_reset=was_reset.set) as viewer:
+    with Viewer(SCENE, port=0, on_reset=was_reset.set, steers=True) as viewer:
         viewer.show(posed(SCENE, {NAME: at(), "ribbon": line}, cameras=report), [frame])
         page.on("request", lambda request: requests.append(request.url))
         page.goto(viewer.url)
@@ -92,3 +144,4 @@ def test_a_browser_shows_the_live_twin_and_resets_it(page):
         page.get_by_text(f"{CAMERA} (virtual)").wait_for(state="hidden")
         assert page.evaluate("window.ran") is None
         assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [f"{viewer.url}/"]
+        drag_the_tool(page, viewer)

@@ -9,7 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 import numpy as np
 import pytest
 from staging import box, posed, ribbon
-from tabletop import LENS, at, camera
+from tabletop import LENS, at, camera, gantry
 
 from realissim import Frame, UserError
 from realissim.geometry import poses
@@ -122,3 +122,18 @@ def test_arrows_point_along_the_forces_and_stay_short(viser):
     snapshot.deformables["ribbon"].particle_forces[10] = (-100, 0, 0)
     ((tail, tip),) = force_arrows(scene.objects[1], snapshot.deformables["ribbon"])
     assert (tail[0], tip[0]) == pytest.approx((0.1, 0.1 - PARTICLE_SHARE * LONGEST))
+
+
+def test_the_armed_state_is_shown_and_fades_with_the_rest():
+    tick = Tick(posed(SCENE, {"box": at()}), {}, time.monotonic() + 60, (False, "disarmed: <box> is lost."))
+    assert "Disarmed: &lt;box&gt; is lost." in status_table(SCENE, tick)
+    stalled = status_table(SCENE, replace(tick, armed=(True, ""), arrived=time.monotonic() - 5))
+    assert stalled.index("opacity:0.4") < stalled.index("ARMED")
+
+
+def test_robots_are_steered_only_if_asked_and_on_loopback(viser, monkeypatch):
+    scene = Scene(robots=(replace(gantry((0, 0, 0)), tool_link="paddle"),))
+    for steers, is_private in ((True, True), (False, True), (True, False)):
+        monkeypatch.setattr("realissim.viewer.server.Server.is_private", is_private)
+        with Viewer(scene, port=0, steers=steers) as viewer:
+            assert bool(viewer.steering(posed(scene, {}, {"gantry": [0]}))) == (steers and is_private)
