@@ -31,8 +31,13 @@ virtual_cameras:
 
 robots:
   franka:                         # with no `urdf`, it is read from /robot_description
-    joint_states_topic: /joint_states
+    # From the drivers themselves: /joint_states repeats them at 30 Hz, under new stamps even if they have stopped.
+    joint_states_topic: [/franka/joint_states, /franka_gripper/joint_states]
     tool_link: fr3_hand_tcp
+    command_topic: /twin_controller/joint_trajectory      # of franka_controller.yaml; used only in mode lead
+    joint_limits: franka_joint_limits.yaml
+    gripper: {joint: fr3_finger_joint1, action: /franka_gripper/gripper_action, effort: 20}
+    start_joints: {fr3_joint2: -0.785, fr3_joint4: -2.356, fr3_joint6: 1.571, fr3_joint7: 0.785}    # offline
 
 objects:
   block: {mesh: block.obj, color: [0.8, 0.1, 0.1], mass: 0.06}    # with no `pose`, it is found in the images

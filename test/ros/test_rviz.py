@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import trimesh
 import yaml
+from arms import FR3
 from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import MultiDOFJointState, PointCloud2
 from std_msgs.msg import Header, String
@@ -57,8 +58,7 @@ def test_the_shipped_layout_is_the_example_scenes(tmp_path):
 
 @pytest.mark.skipif(not has_tf(), reason="the example's cameras need tf2_msgs")
 def test_the_layouts_topics_types_qos_and_frames_are_in_the_running_graph(peer, cleanup):
-    urdf = (sample.FOLDER / "arm.urdf").read_text().replace('"pusher"', '"fr3_hand"').replace('"tip"', '"fr3_hand_tcp"')
-    peer.node.create_publisher(String, "/robot_description", LATCHED).publish(String(data=urdf))
+    peer.node.create_publisher(String, "/robot_description", LATCHED).publish(String(data=FR3))
     robot = cleanup.enter_context(Stack(EXAMPLE, ros_args=SIM_TIME)).scene.robots[0]
     manager = yaml.safe_load(LAYOUT.read_text())["Visualization Manager"]
     checked = 0
@@ -76,13 +76,14 @@ def test_the_layouts_topics_types_qos_and_frames_are_in_the_running_graph(peer, 
 
     tf, lab = peer.collect(message_class(TF_MESSAGE), "/tf"), Lab(peer)
     lab.connect()
-    lab.advertise({"/joint_states": JOINT_STATE})
+    topic = robot.joint_states_topics[0]
+    lab.advertise({topic: JOINT_STATE})
     (prefix,) = (display["TF Prefix"] for display in displays(manager) if "TF Prefix" in display)
     needed = {(manager["Global Options"]["Fixed Frame"], f"{prefix}/{link.name}") for link in robot.links}
 
     def drive():
         joints = messages.joint_state(lab.now_ns, robot.joint_names, np.zeros(len(robot.joint_names)))
-        lab.publishers["/joint_states"].publish(from_recorded(JOINT_STATE, joints))
+        lab.publishers[topic].publish(from_recorded(JOINT_STATE, joints))
         lab.tick()
 
     peer.until(lambda: tf and needed <= {(e.header.frame_id, e.child_frame_id) for e in tf[-1].transforms}, drive)
