@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
@@ -14,13 +15,13 @@ from realissim.recording.messages import SECOND, stamp_of
 from realissim.rig.acceptance import offset_ns, why_rejected
 from realissim.rig.model import STEP_NS
 
-_POWERS = np.arange(6)
+_POWERS, _ORDERS = np.arange(6), np.arange(4)[:, None]
+_FACTORS = np.array([[math.perm(power, order) for power in range(6)] for order in range(4)])
 
 
 def _derivatives_of_powers(fraction: float) -> np.ndarray:
-    """[3, 6]: the powers 0 to 5, and their first two derivatives."""
-    factors = np.array([_POWERS**0, _POWERS, _POWERS * (_POWERS - 1)])
-    return factors * fraction ** np.maximum(_POWERS - np.arange(3)[:, None], 0)
+    """[4, 6]: the powers 0 to 5, and their first three derivatives."""
+    return _FACTORS * fraction ** np.maximum(_POWERS - _ORDERS, 0)
 
 
 # For ends that give 1, 2 or 3 rows (position, velocity, acceleration): from those to a polynomial's coefficients.
@@ -51,6 +52,7 @@ class TrajectoryController:
         self.accepted = self.rejected = 0
         self.rejection = ""  # the reason for the last one
         self.desired = _padded(np.array([positions], float))  # [3, J], for the end of the coming step
+        self.peaks = np.zeros(3)  # of any joint's desired velocity, acceleration and jerk
         self._joints = list(joints)
         self._on_the_way: deque[tuple[int, Any]] = deque()
         self._knots = [_Knot(0, self.desired)]
@@ -73,7 +75,9 @@ class TrajectoryController:
                 start = _Knot(now_ns, _padded(np.array([positions, velocities])))
             self._knots, self._played_ns = self._knots_of(message, start, now_ns), now_ns
             self.accepted += 1
-        self.desired = self._sample(self._played_ns + STEP_NS)
+        sample = self._sample(self._played_ns + STEP_NS)
+        self.desired = sample[:3]
+        self.peaks[: len(sample) - 1] = np.maximum(self.peaks[: len(sample) - 1], np.abs(sample[1:]).max(1))
         return self.desired[0]
 
     def _knots_of(self, message: Any, start: _Knot, now_ns: int) -> list[_Knot]:
@@ -87,12 +91,13 @@ class TrajectoryController:
         return [start, *knots] if knots[0].time_ns > start.time_ns else knots
 
     def _sample(self, time_ns: int) -> np.ndarray:
+        """As `desired`, and with a row of jerks until the trajectory has ended."""
         after = bisect_right(self._knots, time_ns, key=lambda knot: knot.time_ns)
         if after == len(self._knots):
             return _padded(self._knots[-1].state)
         (start_ns, start), (end_ns, end) = self._knots[after - 1 : after + 1]
         rows = min(len(start), len(end))  # linear, cubic or quintic
-        scales = ((end_ns - start_ns) / SECOND) ** np.arange(3)[:, None]
+        scales = ((end_ns - start_ns) / SECOND) ** _ORDERS
         coefficients = _HERMITE[rows] @ np.vstack([start[:rows] * scales[:rows], end[:rows] * scales[:rows]])
         return _derivatives_of_powers((time_ns - start_ns) / (end_ns - start_ns))[:, : 2 * rows] @ coefficients / scales
 

@@ -61,6 +61,11 @@ class Layout:
         return (*arm.JOINTS, arm.FINGER) if self.has_gripper else arm.JOINTS
 
     @property
+    def start_joints(self) -> np.ndarray:
+        start = arm.joints_for_tip(self.tip, self.facing)
+        return np.append(start, arm.OPENING / 2) if self.has_gripper else start
+
+    @property
     def names(self) -> list[str]:
         """Of all objects, in the order of their labels."""
         return [prop.name for prop in self.props] + [deformable.name for deformable in self.deformables]

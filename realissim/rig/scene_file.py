@@ -78,7 +78,8 @@ def _write_yaml(path: Path, layout: Layout, known: Known, objects: dict[str, Any
         "friction": layout.arm_friction,
     }
     if layout.takes_commands:
-        robot |= {"command_topic": COMMAND_TOPIC, "joint_limits": LIMITS_FILE}
+        start = dict(zip(layout.joints, (layout.start_joints.round(4) + 0.0).tolist(), strict=True))
+        robot |= {"command_topic": COMMAND_TOPIC, "joint_limits": LIMITS_FILE, "start_joints": start}
     if layout.has_gripper:
         action = {"action": GRIPPER_ACTION} if layout.takes_commands else {}
         robot["gripper"] = {"joint": arm.FINGER, **action, "effort": arm.GRIP_FORCE}

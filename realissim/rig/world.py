@@ -35,9 +35,8 @@ class World:
             if rope.kind == "rope"
         }
         self.flexes = [deformable.name for deformable in layout.deformables if deformable.kind != "rope"]  # by id
-        start = arm.joints_for_tip(layout.tip, layout.facing)
+        start = layout.start_joints
         if layout.has_gripper:
-            start = np.append(start, arm.OPENING / 2)
             self.data.joint(f"{arm.NAME}/{arm.MIMIC_FINGER}").qpos = start[-1]
         self.place_arm(start)
         if self.flexes:

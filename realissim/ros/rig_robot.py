@@ -80,8 +80,10 @@ class Robot:
         controller = self._controller
         if self._reported != (controller.accepted, controller.rejected):
             self._reported = controller.accepted, controller.rejected
-            counts = [KeyValue(key=key, value=str(getattr(controller, key))) for key in ("accepted", "rejected")]
+            values = {"accepted": controller.accepted, "rejected": controller.rejected}
+            values |= zip(("peak_velocity", "peak_acceleration", "peak_jerk"), controller.peaks.round(3), strict=True)
+            entries = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
             level = DiagnosticStatus.WARN if controller.rejected else DiagnosticStatus.OK
             self._status.publish(
-                DiagnosticStatus(level=level, name="controller", message=controller.rejection, values=counts)
+                DiagnosticStatus(level=level, name="controller", message=controller.rejection, values=entries)
             )

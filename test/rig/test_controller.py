@@ -79,10 +79,11 @@ def test_it_interpolates_with_the_degree_that_the_points_allow_in_its_own_joint_
     knots = np.random.default_rng(rows).normal(size=(3, 3, 2))
     knots[0], knots[-1, 1:] = 0, 0
     points = [point(seconds, *knot[:rows, ::-1]) for seconds, knot in zip((0.1, 0.25), knots[1:], strict=True)]
-    _, states = played({0: trajectory(*points, names=JOINTS[::-1])}, 300, interpolate_from_desired_state=False)
+    controller, states = played({0: trajectory(*points, names=JOINTS[::-1])}, 300, interpolate_from_desired_state=False)
     spline, times = BPoly.from_derivatives([0, 0.1, 0.25], knots[:, :rows]), np.arange(1, 250) / 1000
     for order in range(3):
         assert states[:249, order] == pytest.approx(spline(times, order), abs=1e-6)
+    assert controller.peaks == pytest.approx([np.abs(spline(times, order)).max() for order in (1, 2, 3)], abs=1e-3)
     assert states[-1] == pytest.approx(np.array([knots[-1, 0], REST, REST]))
 
 

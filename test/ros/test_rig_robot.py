@@ -55,7 +55,9 @@ def test_the_arm_follows_the_scenes_command_topic_and_counts_what_it_rejects(pee
     end = JointTrajectoryPoint(positions=(start - 0.1).tolist(), time_from_start=Duration(nanosec=200 * MS))
     commands.publish(JointTrajectory(joint_names=arm.JOINTS, points=[end]))
     commands.publish(JointTrajectory(joint_names=arm.JOINTS))
-    peer.until(lambda: statuses and values(statuses[-1]) == {"accepted": "1", "rejected": "1"}, bench.advance)
+    peer.until(
+        lambda: statuses and {("accepted", "1"), ("rejected", "1")} <= values(statuses[-1]).items(), bench.advance
+    )
     assert (statuses[-1].level, statuses[-1].message) == (DiagnosticStatus.WARN, "it has no points")
 
     bench.advance(300)
