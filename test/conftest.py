@@ -1,6 +1,10 @@
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+
+from realissim.errors import UserError
+from realissim.rig.backend import import_mujoco
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -11,3 +15,24 @@ def shared():
     if not (SHARED / "cases").is_dir():
         pytest.skip("no acceptance data in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def mujoco():
+    """Never import it directly: the rig must first choose its OpenGL backend."""
+    try:
+        return import_mujoco()
+    except UserError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def opengl(mujoco):
+    from realissim.rig.renderer import Renderer
+    from realissim.rig.scenarios import stage
+
+    try:
+        with closing(Renderer(stage("push").world)):
+            pass
+    except UserError as error:
+        pytest.skip(str(error))

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy.interpolate import BPoly
+from scipy.interpolate import BPoly, PPoly
 
 from realissim.errors import UserError
 from realissim.recording.messages import MS, SECOND, header
@@ -80,7 +80,8 @@ def test_it_interpolates_with_the_degree_that_the_points_allow_in_its_own_joint_
     knots[0], knots[-1, 1:] = 0, 0
     points = [point(seconds, *knot[:rows, ::-1]) for seconds, knot in zip((0.1, 0.25), knots[1:], strict=True)]
     controller, states = played({0: trajectory(*points, names=JOINTS[::-1])}, 300, interpolate_from_desired_state=False)
-    spline, times = BPoly.from_derivatives([0, 0.1, 0.25], knots[:, :rows]), np.arange(1, 250) / 1000
+    spline = PPoly.from_bernstein_basis(BPoly.from_derivatives([0, 0.1, 0.25], knots[:, :rows]))
+    times = np.arange(1, 250) / 1000
     for order in range(3):
         assert states[:249, order] == pytest.approx(spline(times, order), abs=1e-6)
     assert controller.peaks == pytest.approx([np.abs(spline(times, order)).max() for order in (1, 2, 3)], abs=1e-3)
@@ -106,8 +107,7 @@ def test_a_delay_postpones_a_trajectory_and_scaling_stretches_it():
 
 
 @pytest.mark.parametrize(("effort", "is_lifted"), [(0.5, False), (12.0, True)])
-def test_the_gripper_squeezes_with_the_commanded_effort(effort, is_lifted):
-    pytest.importorskip("mujoco", reason="needs the `rig` extra")
+def test_the_gripper_squeezes_with_the_commanded_effort(mujoco, effort, is_lifted):
     world = stage("lead-pick").world
     start = world.prop_pose("block")
     tip, facing = np.array([*start[:2], 0.01]), 2 * np.arctan2(start[5], start[6])

@@ -5,7 +5,6 @@ from ros.peer import LATCHED, PATIENCE, process
 # isort: split
 import signal
 import time
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -13,21 +12,13 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState
 from std_msgs.msg import String
 
-from realissim.errors import UserError
 from realissim.recording.messages import stamp_of
-from realissim.rig.renderer import Renderer
-from realissim.rig.scenarios import stage
 from realissim.ros.rig_node import run_rig
 from realissim.scene.schema import read_scene_file
 
 
 @pytest.fixture
-def rig(cleanup, tmp_path):
-    try:
-        with closing(Renderer(stage("push").world)):
-            pass
-    except UserError as error:
-        pytest.skip(str(error))
+def rig(opengl, cleanup, tmp_path):
     command = ("-m", "realissim", "rig", "--out", tmp_path / "rig")
     return lambda *arguments: cleanup.enter_context(process(tmp_path / "rig.log", *command, *arguments))
 

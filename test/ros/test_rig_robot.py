@@ -29,7 +29,6 @@ SUCCEEDED, ABORTED = 4, 6  # of action_msgs/GoalStatus
 
 class Bench:
     def __init__(self, peer, cleanup, folder, *ros_args):
-        pytest.importorskip("mujoco", reason="needs the `rig` extra")
         self.entry = read_scene_file(provide_scene("lead-pick", 0, folder / "rig")).robots["arm"]
         context = cleanup.enter_context(closing(RosContext(ros_args)))
         self.peer, self.node, self.world = peer, context.node("rig"), stage("lead-pick").world
@@ -48,7 +47,7 @@ class Bench:
         return future.result()
 
 
-def test_the_arm_follows_the_scenes_command_topic_and_counts_what_it_rejects(peer, cleanup, tmp_path):
+def test_the_arm_follows_the_scenes_command_topic_and_counts_what_it_rejects(mujoco, peer, cleanup, tmp_path):
     bench = Bench(peer, cleanup, tmp_path, "-p", "speed_scaling:=0")
     statuses = peer.collect(DiagnosticStatus, "/rig/controller", LATCHED)
     commands, start = bench.commands, bench.world.joint_positions[:5]
@@ -68,7 +67,7 @@ def test_the_arm_follows_the_scenes_command_topic_and_counts_what_it_rejects(pee
 
 
 @pytest.mark.parametrize("is_parallel", [False, True])
-def test_the_gripper_serves_either_action(peer, cleanup, tmp_path, is_parallel):
+def test_the_gripper_serves_either_action(mujoco, peer, cleanup, tmp_path, is_parallel):
     actions = pytest.importorskip("control_msgs.action", reason="needs control_msgs, which `make dev` builds")
     kind = actions.ParallelGripperCommand if is_parallel else actions.GripperCommand
     bench = Bench(peer, cleanup, tmp_path, "-p", f"parallel_gripper:={is_parallel}")
