@@ -45,9 +45,10 @@ class Follower:
         # A message that is late by JITTER finds the arm that much further on, and the quintic to its first point
         # makes up for it with 1.9 e/T, 5.8 e/T^2 and 60 e/T^3. That point is far enough ahead for these to fit.
         error, spare = limits.velocity * JITTER, 1 - np.array(_SENT)[:, None]
-        needs = np.array([[1.9], [5.8], [60]]) * error / (spare * [limits.velocity, limits.acceleration, limits.jerk])
+        needs = np.array([[1.9], [5.8], [60]]) * error / (spare * limits.rates)
         self.approach = max(float((needs ** (1 / np.array([[1], [2], [3]]))).max()), _SHORTEST_APPROACH)  # s
-        self._planner = self._ruckig.Ruckig(len(limits.names))
+        self._rates = limits.rates * np.array(_PLANNED)[:, None]
+        self._rates[2] = np.minimum(self._rates[2], 2 * self._rates[1] / self.approach)  # more is lost between points
         self._past: deque[Spline] = deque()  # what was sent lately; each starts where it took over from the last
         self._others = np.zeros(len(robot.joint_names))  # the joints that it does not move
 
@@ -70,7 +71,10 @@ class Follower:
         target = (
             None if positions is None else positions[self.limits.columns].clip(self.limits.lower, self.limits.upper)
         )
-        if (spline := self._smoothed(now_ns, start, target)) is None:
+        spline = self._along_line(now_ns, start, target)
+        if spline is None or not self._keeps_limits(spline):  # as on a sharp turn
+            spline = self._joint_by_joint(now_ns, start, target)
+        if spline is None:
             return None
         times_ns = now_ns + np.linspace(0, spline.times_ns[-1] - now_ns, _COLLISION_SAMPLES + 1).astype(np.int64)
         samples = spline.at(times_ns)[:, 0]
@@ -104,21 +108,44 @@ class Follower:
         errors = np.abs(self.limits.difference(np.concatenate(way), positions[self.limits.columns])) / self.limits.unit
         return errors[errors.max(1).argmin()]
 
-    def _smoothed(self, now_ns: int, start: np.ndarray, target: np.ndarray | None) -> Spline | None:
-        ruckig, limits = self._ruckig, self.limits.scaled(*_PLANNED)
+    def _along_line(self, now_ns: int, start: np.ndarray, target: np.ndarray | None) -> Spline | None:
+        """Smooths the progress along one line in joint space, and lets the motion across it die away meanwhile.
+
+        Joints that are smoothed each for itself lag by different times, which takes the tool millimetres off its way.
+        """
+        line = start[1] if target is None else target - start[0]
+        if (length := np.linalg.norm(line / self.limits.velocity)) < 1e-9:
+            return None
+        direction = line / length
+        along = np.r_[0, start[1:] @ (direction / self.limits.velocity**2)][:, None]
+        rates = (self._rates / np.maximum(np.abs(direction), 1e-12)).min(1, keepdims=True)
+        if (motion := self._smoothed(along, None if target is None else np.array([length]), rates)) is None:
+            return None
+        offsets_ns, states = motion
+        across = start - along * direction
+        fading = Spline(offsets_ns[[0, -1]], np.array([across, across * [[1], [0], [0]]]))
+        return Spline(now_ns + offsets_ns, states * direction + fading.at(offsets_ns))
+
+    def _joint_by_joint(self, now_ns: int, start: np.ndarray, target: np.ndarray | None) -> Spline | None:
+        motion = self._smoothed(start, target, self._rates)
+        return None if motion is None else Spline(now_ns + motion[0], motion[1])
+
+    def _smoothed(
+        self, start: np.ndarray, target: np.ndarray | None, rates: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """The times in ns and the states of a spline from the `start` state to rest, within `rates` [3, joints]."""
+        ruckig, count = self._ruckig, start.shape[1]
         # State to state only. Given waypoints, Ruckig would send the motion to a cloud service.
-        request, motion = ruckig.InputParameter(len(limits.names)), ruckig.Trajectory(len(limits.names))
+        request, motion = ruckig.InputParameter(count), ruckig.Trajectory(count)
         settled = np.where(np.abs(start) < 1e-9, 0, start)  # it fails on rounding errors
         request.current_position, request.current_velocity, request.current_acceleration = settled.tolist()
-        request.max_velocity, request.max_acceleration = limits.velocity.tolist(), limits.acceleration.tolist()
-        request.max_jerk = np.minimum(limits.jerk, 2 * limits.acceleration / self.approach).tolist()
-        request.synchronization = ruckig.Synchronization.Phase
+        request.max_velocity, request.max_acceleration, request.max_jerk = rates.tolist()
         if target is None:
             request.control_interface = ruckig.ControlInterface.Velocity
         else:
             request.target_position = target.tolist()
         try:
-            if self._planner.calculate(request, motion) not in (ruckig.Result.Working, ruckig.Result.Finished):
+            if ruckig.Ruckig(count).calculate(request, motion) not in (ruckig.Result.Working, ruckig.Result.Finished):
                 return None
         except ruckig.RuckigError:
             return None
@@ -127,11 +154,11 @@ class Follower:
         offsets_ns = np.round(times * 1e9).astype(np.int64)
         states = np.array([start, *(motion.at_time(min(time, motion.duration)) for time in offsets_ns / 1e9)])
         states[-1, 0], states[-1, 1:] = states[-1, 0] if target is None else target, 0
-        return Spline(now_ns + np.r_[0, offsets_ns], states)
+        return np.r_[0, offsets_ns], states
 
     def _keeps_limits(self, spline: Spline) -> bool:
-        limits, (least, most) = self.limits.scaled(*_SENT), spline.extremes()
-        rates = np.array([limits.velocity, limits.acceleration, limits.jerk])
+        limits, (least, most) = self.limits, spline.extremes()
+        rates = limits.rates * np.array(_SENT)[:, None]
         in_range = (least[0] >= limits.lower - 1e-12) & (most[0] <= limits.upper + 1e-12)
         return bool(in_range.all() and (np.maximum(most[1:], -least[1:]) <= rates).all())  # false for NaN
 

@@ -8,10 +8,10 @@ from realissim.control.limits import Limits
 from realissim.geometry import poses
 from realissim.scene.robot import Robot
 
-_LONGEST_SHIFT, _LONGEST_TURN = 0.1, 0.5  # m and rad of an error that one step looks at
+_LONGEST_SHIFT, _LONGEST_TURN = 0.06, 0.5  # m and rad of an error that one step looks at
 # Directions weaker than the root of (least + growth * error) are damped. The part that grows stands for the curvature
 # that a Jacobian lacks, and keeps a stretched arm from swinging through its singularity.
-_SHIFT_DAMPING, _TURN_DAMPING = (2e-4, 0.25), (4e-3, 0.6)
+_SHIFT_DAMPING, _TURN_DAMPING = (2e-4, 0.5), (4e-3, 0.6)
 _RANK_TOLERANCE = 1e-6
 
 
@@ -99,7 +99,13 @@ def _prioritised(jacobian: np.ndarray, shift: np.ndarray, turn: np.ndarray) -> n
     step, used = _damped(jacobian[..., :3, :], shift, _SHIFT_DAMPING)
     turning = jacobian[..., 3:, :]
     left = turn - (turning @ step[..., None])[..., 0]
-    return step + _damped(turning - turning @ used.swapaxes(-1, -2) @ used, left, _TURN_DAMPING)[0]
+    # Out of reach, any turn costs distance that the next step takes back, and the arm would sway between the two.
+    reachable = 1 - _length(shift - (jacobian[..., :3, :] @ step[..., None])[..., 0]) / (_length(shift) + 1e-4)
+    return (
+        step
+        + np.clip(10 * reachable, 0.05, 1)
+        * _damped(turning - turning @ used.swapaxes(-1, -2) @ used, left, _TURN_DAMPING)[0]
+    )
 
 
 def _damped(matrix: np.ndarray, error: np.ndarray, damping: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -55,13 +55,10 @@ class Limits:
         lowest, highest, velocities, accelerations, jerks, units = np.array(rows).reshape(-1, 6).T
         return cls(tuple(names), columns, lowest, highest, velocities, accelerations, jerks, units, wraps)
 
-    def scaled(self, velocity: float, acceleration: float, jerk: float = 1.0) -> Limits:
-        return replace(
-            self,
-            velocity=self.velocity * velocity,
-            acceleration=self.acceleration * acceleration,
-            jerk=self.jerk * jerk,
-        )
+    @property
+    def rates(self) -> np.ndarray:
+        """[3, joints]: velocity, acceleration and jerk."""
+        return np.array([self.velocity, self.acceleration, self.jerk])
 
     def difference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """`a - b` without the whole turns of continuous joints."""

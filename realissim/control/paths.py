@@ -7,7 +7,7 @@ import numpy as np
 from realissim.control.commands import Trajectory
 from realissim.control.limits import Limits
 
-_PIECES = 8  # into which a curved segment is cut
+_PIECES = 4096  # into which a curved trajectory is cut, with 4 to 64 in each segment
 
 
 class Path:
@@ -27,8 +27,9 @@ class Path:
         if trajectory.velocities is not None:
             slopes = np.zeros_like(points)
             slopes[0, columns], slopes[1:, columns] = velocities[columns], trajectory.velocities[first:, named]
-            times, points = _cubic(times, points, slopes.clip(-limits.velocity, limits.velocity))
-            source = source.repeat(_PIECES)
+            pieces = min(max(_PIECES // len(source), 4), 64)
+            times, points = _cubic(times, points, slopes.clip(-limits.velocity, limits.velocity), pieces)
+            source = source.repeat(pieces)
         self._source = source  # for each piece, the trajectory's point that it leads to
         self._points = points.clip(np.minimum(limits.lower, positions), np.maximum(limits.upper, positions))
         travel = np.abs(np.diff(self._points, axis=0))
@@ -65,8 +66,8 @@ class Path:
         return values[piece] + share * (values[piece + 1] - values[piece])
 
 
-def _cubic(times: np.ndarray, points: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    s, spans = np.arange(1, _PIECES + 1)[:, None] / _PIECES, np.diff(times)[:, None, None]
+def _cubic(times: np.ndarray, points: np.ndarray, slopes: np.ndarray, pieces: int) -> tuple[np.ndarray, np.ndarray]:
+    s, spans = np.arange(1, pieces + 1)[:, None] / pieces, np.diff(times)[:, None, None]
     start, change = points[:-1, None], np.diff(points, axis=0)[:, None]
     bulge = spans * s * (1 - s) * ((1 - s) * slopes[:-1, None] - s * slopes[1:, None])
     inner = (start + change * s * s * (3 - 2 * s) + bulge).reshape(-1, points.shape[1])

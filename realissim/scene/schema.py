@@ -108,7 +108,7 @@ class WorkspaceEntry(Entry):
     @model_validator(mode="after")
     def _has_room(self) -> WorkspaceEntry:
         if (np.subtract(self.max, self.min) < limits.MIN_WORKSPACE).any():
-            raise _WrongKey("max", f"must exceed `min` by at least {limits.MIN_WORKSPACE:g} m along each axis.")
+            raise WrongKey("max", f"must exceed `min` by at least {limits.MIN_WORKSPACE:g} m along each axis.")
         return self
 
 
@@ -134,7 +134,7 @@ class RobotEntry(Entry):
         if not self.joint_states_topic:
             raise WrongKey("joint_states_topic", "is empty. Name at least one topic.")
         if self.workspace and not self.tool_link:
-            raise _WrongKey("workspace", "holds the tool, and the robot has none. Add `tool_link`.")
+            raise WrongKey("workspace", "holds the tool, and the robot has none. Add `tool_link`.")
         joints = self.controlled_joints
         if joints is not None and not 0 < len(joints) == len(set(joints)):
             raise WrongKey("controlled_joints", "is empty or repeats a joint. List each joint once.")
