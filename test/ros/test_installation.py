@@ -115,9 +115,8 @@ def test_the_replay_tracks_and_ends_with_the_recording(peer, tmp_path):
     assert is_tracked(statuses)
 
 
-def test_the_rig_is_tracked(peer, tmp_path):
+def test_the_rig_is_tracked(mujoco, peer, tmp_path):
     needs("ros2launch")
-    pytest.importorskip("mujoco", reason="needs the `rig` extra")
     statuses, log = peer.collect(DiagnosticArray, "/twin/status"), tmp_path / "launch.log"
     with launch(log, ROOT / "launch/rig.launch.py", out=tmp_path / "rig", python=sys.executable) as rig:
         peer.until(lambda: is_tracked(statuses) or rig.poll() is not None)

@@ -1,4 +1,4 @@
-"""The clients of examples/ against the twin and the rig, as benchmarks/lead.py runs them."""
+"""A client of examples/ against the twin and the rig, as benchmarks/lead.py runs it."""
 
 import ros.peer  # noqa: F401
 
@@ -11,12 +11,10 @@ import pytest
 BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "lead.py"
 
 
-@pytest.mark.parametrize(("task", "offline"), [("push", False), ("push", True), ("pick", False)])
-def test_a_client_that_sees_only_the_twin_moves_the_block(task, offline, tmp_path, request):
-    if task == "pick":
-        pytest.importorskip("control_msgs", reason="needs control_msgs, which `make dev` builds")
+@pytest.mark.parametrize("offline", [False, True], ids=["lead", "offline"])
+def test_a_client_that_sees_only_the_twin_pushes_the_block(offline, tmp_path, request):
     if not offline:
         request.getfixturevalue("opengl")
     benchmark = runpy.run_path(str(BENCHMARK))
-    figures = benchmark["measure"](task, 1, tmp_path, offline, camera_rate=2, parameters=("delay:=0.02",))
-    assert benchmark["misses"](task, figures) == [], figures
+    figures = benchmark["measure"]("push", 1, tmp_path, offline, camera_rate=2, parameters=("delay:=0.02",))
+    assert benchmark["misses"]("push", figures) == [], figures

@@ -16,8 +16,7 @@ def one_mesh(filename, scale="1 1 1"):
     return f'<robot name="r"><link name="a"><visual><geometry>{mesh}</geometry></visual></link></robot>'
 
 
-def test_forward_kinematics_agree_with_mujoco():
-    mujoco = pytest.importorskip("mujoco")
+def test_forward_kinematics_agree_with_mujoco(mujoco):
     inertial = '<inertial><mass value="1"/><inertia ixx="1" iyy="1" izz="1" ixy="0" ixz="0" iyz="0"/></inertial>'
     text = re.sub(r'<link name="(\w+)"/>', rf'<link name="\1">{inertial}</link>', re.sub("<mimic.*?>", "", ARM))
     model = mujoco.MjModel.from_xml_string(
