@@ -36,6 +36,15 @@ LEAST_SPEED_ERROR, UNSEEN_SPEED_ERROR = 0.005, 0.2  # m/s
 
 
 @dataclass(frozen=True, eq=False)
+class Support:
+    """What holds things up or back in physics."""
+
+    bodies: np.ndarray  # [B, 6, 6] `Simulator.support`
+    contacts: np.ndarray  # [P, 3] `Simulator.particle_contacts`
+    grips: np.ndarray  # [P] `Simulator.particle_grips`
+
+
+@dataclass(frozen=True, eq=False)
 class Estimate:
     find: Find | None  # a body to put at a new pose, at rest, before the correction acts
     correction: Correction
@@ -101,21 +110,11 @@ class Estimator:
         self._finder.cancel(body)
 
     def estimate(
-        self,
-        now_ns: int,
-        dt: float,
-        frames: Sequence[Frame],
-        state: State,
-        support: np.ndarray,
-        contacts: np.ndarray,
-        correct: bool,
+        self, now_ns: int, dt: float, frames: Sequence[Frame], state: State, held: Support, correct: bool
     ) -> Estimate:
-        """`state`, the bodies' `support` [B, 6, 6] and the particles' `contacts` [P, 3] are physics' for `now_ns`.
-
-        Without `correct`, objects are only located.
-        """
+        """`state` and `held` are physics' for `now_ns`. Without `correct`, objects are only located."""
         predicted, count, belief = state.body_poses[0], len(self.watches), self.cameras.belief
-        carried, support = np.zeros((count, 6)), support.copy()
+        carried, support = np.zeros((count, 6)), held.bodies.copy()
         if correct and self._last_poses is not None and dt > 0:
             carried = self._carrying.predict(poses.displacement(self._last_poses, predicted, self.centers), dt)
         self._expected = poses.displace(predicted, carried, self.centers)
@@ -145,7 +144,7 @@ class Estimator:
                 watch.verdict.wait(now_ns)
             if watch.verdict.status is Status.LOST:
                 belief.forget_body(body)
-        particles, found = self._follow(now_ns, elapsed, exposures, state, contacts, correct)
+        particles, found = self._follow(now_ns, elapsed, exposures, state, held, correct)
         self.cameras.learn_surroundings(exposures)
 
         self._carrying.update(seen, step, np.array([(now_ns - watch.seen_ns) / 1e9 for watch in self.watches]))
@@ -161,18 +160,13 @@ class Estimator:
         return Estimate(find, Correction((carried + step)[None], stiffness[None], twist_change[None], particles), found)
 
     def _follow(
-        self,
-        now_ns: int,
-        elapsed: float,
-        exposures: Sequence[Exposure],
-        state: State,
-        contacts: np.ndarray,
-        correct: bool,
+        self, now_ns: int, elapsed: float, exposures: Sequence[Exposure], state: State, held: Support, correct: bool
     ) -> tuple[ParticleCorrection | None, dict[int, np.ndarray]]:
         pulls = []
         for follower in self.followers:
             used, own = exposures if correct or follower.verdict.status is Status.LOST else (), follower.own
-            pulls.append(follower.follow(now_ns, elapsed, used, state.particle_twists[0, own, :3], contacts[own]))
+            follower.feel(now_ns, held.contacts[own], bool(held.grips[own].any()))
+            pulls.append(follower.follow(now_ns, elapsed, used, state.particle_twists[0, own, :3]))
         found = {index: pull.found for index, pull in enumerate(pulls) if pull.found is not None}
         if not any(pull.stiffness.any() for pull in pulls):
             return None, found

@@ -124,15 +124,24 @@ class Deformables:
     def download(self) -> None:
         self._particles.download()
 
-    def contacts(self) -> np.ndarray:
+    def _pressing(self) -> tuple[np.ndarray, np.ndarray]:
+        """The worlds [T, 1] of the touches [T] with shapes that bore a force in the last step."""
         self._remembered_count.download()
-        counts, normals = self._remembered_count.host, np.zeros((*self._particles.host.shape, 3))
+        counts = self._remembered_count.host
         touches = self._state.remembered.numpy()[:, : counts.max()]
         listed = np.arange(counts.max()) < counts[:, None]
         pressing = listed & (touches["shape"] != layout.NO_SHAPE) & (touches["push"] > 0)
-        worlds, touches = np.nonzero(pressing)[0][:, None], touches[pressing]
+        return np.nonzero(pressing)[0][:, None], touches[pressing]
+
+    def contacts(self) -> np.ndarray:
+        (worlds, touches), normals = self._pressing(), np.zeros((*self._particles.host.shape, 3))
         np.add.at(normals, (worlds, touches["particles"]), touches["weights"][..., None] * touches["normal"][:, None])
         return normals / np.maximum(np.linalg.norm(normals, axis=-1, keepdims=True), 1)
+
+    def grips(self) -> np.ndarray:
+        (worlds, touches), shares = self._pressing(), np.zeros(self._particles.host.shape)
+        np.add.at(shares, (worlds, touches["particles"]), touches["weights"] * touches["gripped"][:, None])
+        return shares > 0
 
     def correct(self, correction: ParticleCorrection) -> np.ndarray:
         """Returns the displacements [W, P, 3]."""

@@ -162,6 +162,10 @@ class Simulator:
         """[W, P, 3]: how shapes other than the ground last pressed on each particle; 1 long where fully."""
         return self.deformables.contacts() if self.deformables else np.zeros((self.worlds, 0, 3))
 
+    def particle_grips(self) -> np.ndarray:
+        """[W, P]: which particles were last held between two links."""
+        return self.deformables.grips() if self.deformables else np.zeros((self.worlds, 0), bool)
+
     def _place_as_in_scene(self) -> None:
         placed, active = self._poses.host, self._active.host
         placed[:] = poses.IDENTITY

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from realissim.correction.estimator import Estimator
+from realissim.correction.estimator import Estimator, Support
 from realissim.geometry import poses
 from realissim.physics.simulator import Simulator
 from realissim.scene.bonds import aligned
@@ -66,15 +66,9 @@ class Twin:
             self._state.body_twists[:] = self._state.particle_twists[:] = 0
             self._simulator.set_state(self._state)
             self._estimator.doubt_everything(Status.PREDICTED)
-        support, contacts = self._predict(observation, 0.0 if restarted else elapsed)
+        support = self._predict(observation, 0.0 if restarted else elapsed)
         estimate = self._estimator.estimate(
-            observation.time_ns,
-            self._dt,
-            observation.frames,
-            self._state,
-            support,
-            contacts,
-            self.settings.visual_forces,
+            observation.time_ns, self._dt, observation.frames, self._state, support, self.settings.visual_forces
         )
         if estimate.find is not None:
             self._place(estimate.find.body, estimate.find.X_WO)
@@ -88,21 +82,23 @@ class Twin:
         self._estimator.settle(self._state)
         return self.snapshot()
 
-    def _predict(self, observation: Observation, elapsed: float) -> tuple[np.ndarray, np.ndarray]:
-        """Moves the robots and steps physics. Returns the bodies' supports and the particles' contacts."""
+    def _predict(self, observation: Observation, elapsed: float) -> Support:
+        """Moves the robots and steps physics."""
         state = self._state
         X_WL, jumped = self._robots.follow(observation.joints, elapsed)
         if not self.settings.physics:
             state.link_poses[0], state.link_active[0] = X_WL, self._robots.links_known
             state.body_twists[:] = state.particle_twists[:] = 0
-            return np.zeros((len(self.scene.bodies), 6, 6)), 0 * self._particles_applied
+            count = len(self._particles_applied)
+            return Support(np.zeros((len(self.scene.bodies), 6, 6)), np.zeros((count, 3)), np.zeros(count, bool))
         if jumped.any():
             state.link_poses[0, jumped], state.link_active[0] = X_WL[jumped], self._robots.links_known
             self._simulator.set_state(state)
         # The first tick has no duration, but needs a step to find what each body rests on.
         self._simulator.step(max(self._dt, 1e-4), X_WL[None])
         self._state = self._simulator.state()
-        return self._simulator.support()[0], self._simulator.particle_contacts()[0]
+        simulator = self._simulator
+        return Support(simulator.support()[0], simulator.particle_contacts()[0], simulator.particle_grips()[0])
 
     def _place(self, body: int, X_WO: np.ndarray) -> None:
         state = self._state

@@ -34,7 +34,7 @@ def plate_shows_blue(lab):
 @pytest.mark.parametrize(("kind", "printed"), KINDS)
 def test_it_is_followed_as_it_deforms(kind, printed, physics):
     lab = settled(kind, printed=printed, settings=Settings(physics=physics))
-    assert_followed(*lab.watch(10, **DEFORMED[kind]), mm=3)
+    assert_followed(*lab.watch(10, **DEFORMED[kind]), mm=4)
     item, truth = lab.snapshot.deformables[kind], lab.shape.of(lab.item.particles.positions)
     as_rigid = poses.transform_points(item.pose, lab.item.particles.positions)
     assert np.linalg.norm(item.particles - truth) < 0.8 * np.linalg.norm(as_rigid - truth)

@@ -14,6 +14,7 @@ SAMPLES = 12_000
 LOOSE, TIGHT = 0.09, 0.04  # by which each channel may be off: until a camera's response is known, and then
 SHADES = (0.3, 1.3)  # the least and the most light that may fall on it, where the usual is 1
 GAIN_RATE = 0.1  # per lesson
+GREY = np.outer([0.3, 0.59, 0.11], np.ones(3))  # a colour times this is as a grey camera has it
 STALE = 0.03  # the change in gain for which a palette is made anew
 
 
@@ -61,7 +62,7 @@ class Coloring:
         self._made[camera], width = (gain, spread), BIN_RANGE / BINS
         colors = self._samples * gain * self._shades * (1 + spread * self._spread) + 0.3 * spread * self._noise
         if monochrome:
-            grey = colors @ np.array([[0.3], [0.59], [0.11]]) * np.ones(3)
+            grey = colors @ GREY
             density = np.bincount(bins_of(grey), minlength=BINS**3) / (SAMPLES * width * 3**0.5)
         else:
             counts = np.bincount(bins_of(colors), minlength=BINS**3).astype(np.float32).reshape((BINS,) * 3)
@@ -69,10 +70,11 @@ class Coloring:
         self.palette(camera)[:] = density
         self.palettes.upload(self._cameras * BINS**3)
 
-    def learn(self, camera: int, albedo: np.ndarray, seen: np.ndarray) -> None:
+    def learn(self, camera: int, albedo: np.ndarray, seen: np.ndarray, monochrome: bool) -> None:
         """From colours [N, 3] within an outline that matches, and which show the object."""
         if len(albedo) < 5:
             return
+        albedo = albedo @ GREY if monochrome else albedo
         # Shade falls on all channels alike, and on some of the object only.
         light = seen.sum(1) / (albedo.sum(1) + 1e-3)
         expected = (albedo * light[:, None]).mean(0)

@@ -16,6 +16,7 @@ PER_DISTANCE = {"rope": 0.4, "cloth": 0.3, "soft": 0.05}  # of its distance in t
 NEARLY_SEEN = 0.008  # m of doubt, within which a particle moves as those that are seen
 SMALL = 0.012  # m, on average over a tracked object
 ALONE = 0.006  # m that one camera leaves open, and as much again as a rope or cloth rises from where it lies
+LATELY_NS = 150_000_000
 MISPLACED = 0.006  # m that each tick adds while a rope's ends are in plain sight and not where they should be
 MOST = 0.1  # m
 
@@ -27,6 +28,8 @@ class Doubt:
         self._beside_seen = SEEN + PER_DISTANCE[item.kind] * structure.distances / 1000
         self._sigmas = np.full(len(item.particles), SMALL / 2)  # m
         self._slide = 0.0  # m by which a rope may have slid along itself
+        self.ends_seen = False  # in the last fit
+        self._witnessed: dict[int, tuple[int, np.ndarray]] = {}  # by camera: when, and its part of `witnesses`
         self._up = up * (item.kind != "soft")
         self._along_rays = 0.0  # m that the last cameras left open
 
@@ -44,20 +47,33 @@ class Doubt:
         if self._at_end.any():
             self._slide = min(self._slide + PER_TRAVEL * float(travel.mean()), MOST)
 
-    def confirm(self, fit: Fit, alone: bool) -> np.ndarray:
-        """Returns [N] the particles whose whole motion this fit has measured. `alone`: no second camera sees it."""
-        heights = fit.particles[:, :3] @ self._up
-        unmeasured = alone and not fit.patches["has_gap"].any()
-        self._along_rays = unmeasured * (ALONE + float(heights.mean() - heights.min()))
+    def witnesses(self, now_ns: int) -> np.ndarray:
+        """[N] the cameras that have lately matched it at or near each particle; one with depth counts twice."""
+        fresh = [counts for time_ns, counts in self._witnessed.values() if 0 <= now_ns - time_ns < LATELY_NS]
+        return sum(fresh, np.zeros(len(self._sigmas), int))
+
+    def confirm(self, now_ns: int, fit: Fit) -> np.ndarray:
+        """Returns [N] the particles whose whole motion this fit has measured."""
         gaussians, match = fit.patches["gaussian"], fit.verdicts["match"]
         matched = (match > MATCHED) & (fit.patches["weight"] > 0.2)
-        bound = self._beside_seen[np.unique(self._nearest[gaussians[matched]])].min(0, initial=np.inf)
+        bounds = np.array(
+            [
+                self._beside_seen[self._nearest[own[kept]]].min(0, initial=np.inf)
+                for own, kept in zip(gaussians, matched, strict=True)
+            ]
+        )
+        for look, near, gaps in zip(fit.looks, bounds < NEARLY_SEEN, fit.patches["has_gap"], strict=True):
+            self._witnessed[look.exposure.camera] = now_ns, near * (1 + gaps.any())
+        witnesses, heights, bound = self.witnesses(now_ns), fit.particles[:, :3] @ self._up, bounds.min(0)
+        alone = (witnesses == 1) | (witnesses.max() < 2)
+        self._along_rays = float((alone * (ALONE + heights - heights.min())).mean())
         self._sigmas = np.minimum(self._sigmas, bound)
         if self._at_end.any():
             ends = self._at_end[gaussians] & (fit.patches["corner"] > 0.5) & (fit.patches["weight"] > 0.2)
             ends[:, OUTLINES:] = False
             against = np.count_nonzero(ends & (match < OPPOSED) & (fit.patches["clear"] > CLEAR))
-            if np.count_nonzero(ends & matched) <= 0.3 * against:
+            self.ends_seen = bool(np.count_nonzero(ends & matched) > 0.3 * against)
+            if not self.ends_seen:
                 self._slide += MISPLACED * (against > 1)
                 return np.zeros(len(bound), bool)
             self._slide = 0.0

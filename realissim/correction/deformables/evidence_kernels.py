@@ -53,7 +53,7 @@ def tone(color: wp.vec3, monochrome: int) -> wp.vec3:
     """Hue, which light and shade leave alone, and a little of the brightness."""
     total = color[0] + color[1] + color[2] + 0.1
     if monochrome != 0:
-        return wp.vec3(0.0, 0.0, 2.0 * BRIGHTNESS * wp.log(total))
+        return wp.vec3(0.0, 0.0, 2.0 * BRIGHTNESS * wp.log(wp.dot(color, wp.vec3(0.9, 1.77, 0.33)) + 0.1))
     hue = wp.vec2(0.707 * (color[0] - color[2]), 0.408 * (color[0] + color[2] - 2.0 * color[1])) / total
     return wp.vec3(hue[0], hue[1], BRIGHTNESS * wp.log(total))
 
@@ -76,11 +76,14 @@ def chances(picture: Picture, look: Look, palettes: wp.array[float], index: int,
     elif look.use_plate != 0:
         plate = picture.plate[index]
         bare = wp.vec3(plate[0], plate[1], plate[2])
-        # The plate may hold a shadow that has gone.
-        bare *= wp.clamp(0.8 * wp.length(color) / (wp.length(bare) + 1.0e-3), 1.0, 1.7)
+        # The plate may hold a shadow that has gone, though more often one has come.
+        lighter = 0.8 * wp.length(color) / (wp.length(bare) + 1.0e-3)
+        bare *= wp.clamp(lighter, 1.0, 1.7)
         known = color_density(picture, color, bare, wp.vec2(0.025, 0.05))
         stranger = background * (1.0 - 0.95 * plate[3])
-        background = (0.7 * known[0] + 0.3 * known[1]) * wp.max(plate[3], 0.5)
+        background = (0.7 * known[0] + wp.lerp(0.3, 0.05, wp.smoothstep(0.9, 1.1, lighter)) * known[1]) * wp.max(
+            plate[3], 0.5
+        )
         stranger *= other / (other + background)
     if picture.has_mask != 0:
         if picture.mask[index] != wp.uint8(0):

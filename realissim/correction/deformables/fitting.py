@@ -24,6 +24,7 @@ BLURS_AGAIN = (1.5, 0.9)  # when the rendering before was as fine
 SETTLED = 1.5  # px of shift under which a rendering still holds
 MOST_PASSES = 2  # at full resolution
 CONTACT = 0.5  # mm by which a contact may be wrong
+UNSUPPORTED = 0.06  # what is left of the ground's hold on a rope or a cloth where it is not `grounded`
 RESTING = 1.5  # mm above the ground
 SPRING_BACK = 0.04  # of a soft body's strain that a correction would undo, as far as frames and contacts let it
 PATTERN_SAY = 0.4  # at most, against the outline's, in whether a fit agrees: a pattern fits again one period on
@@ -131,14 +132,17 @@ class Fitter:
         self._tied["pattern"] = trust * self.structure.habits.pattern
         self._ties.upload(len(trust))
 
-    def press(self, normals: np.ndarray) -> None:
-        """[N, 3] as `Simulator.particle_contacts`: later fits are loath to move particles into what they touch."""
-        self._nodes.reserve(len(normals))["blocked"] = normals[self.structure.order] / CONTACT
+    def prepare(self, contacts: np.ndarray, grounded: np.ndarray, pattern_weight: float) -> None:
+        """For the next fits: how shapes press on the particles [N, 3], and which [N] are taken to lie on the ground."""
+        order = self.structure.order
+        self._nodes.reserve(len(order))["blocked"] = contacts[order] / CONTACT
+        self._support = self.structure.support * np.where(grounded[order] | self._is_soft, 1, UNSUPPORTED)
+        self._pattern_weight = pattern_weight
 
     def fit(self, looks: Sequence[Look], coarser: Sequence[int] = (), carried: np.ndarray | None = None) -> Fit:
         """First at the `coarser` resolutions.
 
-        `carried` [N, 3] is how far the looks have it from physics' prediction. What no frame confirms of that is undone.
+        `carried` [N, 3] is how far the looks have it from physics' prediction. What no frame confirms is undone.
         """
         start = _newest(looks).particles
         total, blurs = np.zeros((len(self._radii), 3)), BLURS
@@ -180,7 +184,7 @@ class Fitter:
         nodes = self._nodes.reserve(count)
         nodes["position"] = 1000 * (positions - positions[0])
         nodes["height"] = 1000 * (positions @ self._ground[:3] + self._ground[3] - self._radii)
-        nodes["support"], nodes["sag"], lengths = structure.support, nodes["height"].clip(0), structure.lengths
+        nodes["support"], nodes["sag"], lengths = self._support, nodes["height"].clip(0), structure.lengths
         if self._is_soft:  # how far it is squashed or lifted is mostly for physics to say
             nodes["support"] *= nodes["height"] < RESTING
             now = np.linalg.norm(np.diff(nodes["position"][structure.edges], axis=1)[:, 0], axis=1)
@@ -193,7 +197,7 @@ class Fitter:
         moves, anchor = np.zeros((count, 3)), structure.anchor / coarseness**2
         steady = 1000 * anchor * back[structure.order] - structure.evening @ nodes["position"]
         # From afar it is the outline that tells one period of a pattern from the next.
-        emphasis = (coarseness**2, 1)
+        emphasis = (coarseness**2, self._pattern_weight)
         self._moves.write(moves)
         for blur in blurs:
             self._step.reserve(1)[0] = (structure.band, blur, emphasis, self._ground[:3])

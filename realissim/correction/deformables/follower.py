@@ -31,8 +31,9 @@ SLIPPED = 0.12  # of what is exposed: so much more of it than usual is opposed
 TO_LEARN = 0.35  # the share that must match before a camera's colours are learnt
 UNSEEN_NS = 100_000_000  # of not being tracked, after which it is searched for
 POOR_FIT = 0.15  # the share that is opposed, from which a tracked one gets a second opinion
+BESIDE_ENDS = 0.15  # the weight left to a rope's pattern while an end holds it
 STILL = 0.001  # m per tick
-SEEN_SIGMA, HIDDEN_SIGMA = 0.002, 0.005  # m: how firmly a particle is pulled to where the fit has it
+SEEN_SIGMA, HIDDEN_SIGMA = 0.0007, 0.003  # m: how firmly a particle is pulled to where the fit has it
 
 
 class Pull(NamedTuple):
@@ -94,11 +95,14 @@ class Follower:
         self._expected[:, :3] += self._carried
         return self._expected
 
-    def follow(
-        self, now_ns: int, elapsed: float, exposures: Sequence[Exposure], velocities: np.ndarray, contacts: np.ndarray
-    ) -> Pull:
-        """`exposures` are this tick's. `velocities` and `contacts` [N, 3] are physics'."""
-        self._fitter.press(contacts)
+    def feel(self, now_ns: int, contacts: np.ndarray, gripped: bool) -> None:
+        """Takes what touches it in physics: `Simulator.particle_contacts` [N, 3], and whether a gripper holds it."""
+        # Two cameras measure a height; with none, or in a gripper, it is for physics to say.
+        grounded = (self._doubt.witnesses(now_ns) == 1) & (not gripped)
+        self._fitter.prepare(contacts, grounded, BESIDE_ENDS if self._doubt.ends_seen else 1.0)
+
+    def follow(self, now_ns: int, elapsed: float, exposures: Sequence[Exposure], velocities: np.ndarray) -> Pull:
+        """`exposures` are this tick's, and `velocities` [N, 3] physics'."""
         moves, seen, fit = 0 * self._carried, np.zeros(len(self._carried), bool), None
         self._doubt.grow(elapsed, self._travel, self.verdict.status is Status.TRACKED)
         for exposure in exposures:
@@ -116,9 +120,7 @@ class Follower:
         else:
             # What fits only in part is still followed, since that is how the rest comes back within reach.
             if any(a.matched > max(a.opposed, verdict.USEFUL) for a in fit.agreements):
-                coverage = max(self.verdict.coverage, sum(agreement.matched for agreement in fit.agreements))
-                visible = max(self.verdict.visible, *(agreement.matched for agreement in fit.agreements))
-                moves, seen = fit.moves, self._doubt.confirm(fit, alone=coverage < visible + verdict.TO_KEEP)
+                moves, seen = fit.moves, self._doubt.confirm(now_ns, fit)
                 self.surprise = float(np.sqrt((moves * moves).sum(1).mean()))
                 self._seen_ns = max(exposure.time_ns for exposure in exposures)
             if self.verdict.judge(now_ns, fit.by_camera(), self._doubt.is_small):
@@ -192,7 +194,7 @@ class Follower:
                 continue
             inner = fit.patches[index, OUTLINES:]
             inner = inner[inner["own"] > 0.6]
-            self.coloring.learn(camera, inner["albedo"], inner["seen"])
+            self.coloring.learn(camera, inner["albedo"], inner["seen"], cameras.monochrome[camera])
             if camera not in self._erased and look.exposure.fixed:
                 self._erased.add(camera)
                 cameras.backgrounds[camera].erase(

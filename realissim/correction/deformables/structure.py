@@ -31,9 +31,9 @@ class Habits:
 SPACING = 15.0
 END_LENGTH = 3.0  # before a rope's last particle
 HABITS = {
-    "rope": Habits(1, position=7, stretched=0.15, shortened=0.15, turn=8, bend=2, lift=1, pattern=0.1, evening=0),
-    "cloth": Habits(2, position=25, stretched=0.7, shortened=2, turn=12, bend=4, lift=12, pattern=1, evening=0.1),
-    "soft": Habits(3, position=12, stretched=2.2, shortened=2.2, turn=30, bend=0.5, lift=2, pattern=1, evening=0.5),
+    "rope": Habits(1, position=7, stretched=0.15, shortened=0.15, turn=8, bend=2, lift=1, pattern=0.15, evening=0.15),
+    "cloth": Habits(2, position=25, stretched=0.7, shortened=2, turn=12, bend=4, lift=7, pattern=1, evening=0.1),
+    "soft": Habits(3, position=20, stretched=2.2, shortened=2.2, turn=30, bend=0.7, lift=2, pattern=1, evening=0.5),
 }
 
 
