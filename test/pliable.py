@@ -69,6 +69,7 @@ class Shape:
     curl: float = 0.0  # 1/m: the curvature of its x axis, on the table
     fold: float = 0.0  # rad: the steepest slope of a ridge along its y axis
     squash: float = 0.0  # of its height
+    z: float = 0.0
 
     def of(self, rest):
         along = np.linspace(-0.2, 0.2, 401)
@@ -80,7 +81,7 @@ class Shape:
         points = np.c_[ahead - rest[:, 1] * np.sin(turn), aside + rest[:, 1] * np.cos(turn), z]
         points[:, 2] += (1 - self.squash) * rest[:, 2]
         turned = poses.quaternion_from_rotvec(np.array([0, 0, self.yaw], float))
-        return poses.transform_points(poses.make([self.x, self.y, 0], turned), points)
+        return poses.transform_points(poses.make([self.x, self.y, self.z], turned), points)
 
 
 @dataclass(frozen=True)
@@ -101,16 +102,16 @@ class Pliable(Tabletop):
         self.scene = replace(self.scene, objects=(*self.scene.objects, self.item))
         self.twin = Twin(self.scene, settings)
 
-    def _things(self):
+    def things(self, shape):
         surface = _surface(self.kind)
-        vertices = self.shape.of(surface.vertices)
+        vertices = shape.of(surface.vertices)
         second = _printed(self.kind, surface.triangles_center) & self._printed
         pieces = [(surface.faces[~second], BLUE), (surface.faces[second], YELLOW)][: 1 + self._printed]
         return [Thing(trimesh.Trimesh(vertices, f, process=False), poses.IDENTITY, color) for f, color in pieces]
 
     def frame(self, name):
         if self.shape not in self._drawn:
-            self._drawn[self.shape] = self._things() if self.shape else []
+            self._drawn[self.shape] = self.things(self.shape) if self.shape else []
         self.strangers = self._drawn[self.shape] + self.others
         return super().frame(name)
 

@@ -37,7 +37,7 @@ def deformable_snapshot(follower: Follower, state: State, applied: np.ndarray, d
     item, verdict, own = follower.item, follower.verdict, follower.own
     assert item.elements is not None and item.element_sizes is not None
     shares = np.bincount(item.elements.ravel(), item.element_sizes.repeat(item.elements.shape[1]))
-    shares /= shares.sum()
+    shares = shares / shares.sum()
     particles, velocities = state.particle_poses[0, own], state.particle_twists[0, own, :3]
     center, thickness = shares @ particles[:, :3], item.particles.radii.max() ** 2 / 4
     arms = particles[:, :3] - center

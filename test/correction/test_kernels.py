@@ -1,16 +1,17 @@
 import importlib
+import inspect
 import pkgutil
 
 import pytest
 import warp as wp
 
-from realissim import correction, splatting
+from realissim import control, correction, splatting
 
 MODULES = [
     module.name
-    for package in (correction, splatting)
+    for package in (control, correction, splatting)
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-    if module.name.endswith("kernels")
+    if module.name.endswith("kernels") and "@wp.kernel" in inspect.getsource(importlib.import_module(module.name))
 ]
 
 

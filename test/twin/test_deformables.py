@@ -6,10 +6,15 @@ import numpy as np
 import pytest
 from painter import Thing
 from pliable import YELLOW, Pliable, Shape, assert_followed, assert_honest
-from tabletop import BLUE, RED, Prop, assert_tracked, at, gantry, hand, mesh, statuses, turned
+from tabletop import BLUE, RED, Prop, assert_tracked, at, camera, gantry, hand, mesh, statuses, turned
 
+from realissim.cli.doctor.checks import findings
+from realissim.cli.doctor.evidence import Evidence
+from realissim.cli.doctor.overlay import OBJECT, Overlay
 from realissim.geometry import poses
+from realissim.scene.observation import Observation
 from realissim.twin.settings import Settings
+from realissim.twin.twin import Twin
 
 KINDS = [("rope", False), ("cloth", True), ("soft", False)]  # and whether it is printed
 DEFORMED = {
@@ -30,8 +35,10 @@ def plate_shows_blue(lab):
     return np.count_nonzero(plate[..., 2] > 2 * plate[..., 0]) > 5
 
 
-@pytest.mark.parametrize("physics", [True, False])
-@pytest.mark.parametrize(("kind", "printed"), KINDS)
+@pytest.mark.parametrize(
+    ("kind", "printed", "physics"),
+    [*((*kind, True) for kind in KINDS), ("rope", False, False), ("cloth", True, False), ("soft", True, False)],
+)
 def test_it_is_followed_as_it_deforms(kind, printed, physics):
     lab = settled(kind, printed=printed, settings=Settings(physics=physics))
     assert_followed(*lab.watch(10, **DEFORMED[kind]), mm=4)
@@ -197,3 +204,51 @@ def test_frames_of_noise_black_or_white_leave_it_where_it_is(kind):
         outcome = lab.outcome(lab.step([replace(frame, rgb=np.uint8(rgb), depth=depth) for frame in frames]))
     assert outcome.status != "tracked" and outcome.mm < 5
     assert_followed(lab.watch(12)[-1])
+
+
+def test_two_ropes_of_one_colour_keep_their_identity():
+    lab = Pliable("rope")
+    other = replace(lab.item, name="other", pose=poses.make((0, -0.06, 0)))
+    lab.others = lab.things(Shape(y=-0.06))
+    lab.twin = Twin(replace(lab.scene, objects=(other, lab.item)))
+    assert_followed(*lab.watch(4)[1:], *lab.watch(6, y=-0.035))
+    lab.shape = None
+    assert "tracked" not in statuses(lab.watch(15)[2:])
+    lab.shape = Shape(y=0.06, curl=5)
+    assert_followed(lab.watch(25)[-1])
+    kept = lab.snapshot.deformables["other"]
+    assert kept.status.value == "tracked" and kept.pose[:3] == pytest.approx((0, -0.06, 0), abs=0.002)
+
+
+def test_a_cloth_is_followed_on_top_of_a_fixture():
+    lab = Pliable("cloth", printed=True, tray=Prop(at(z=0.02, yaw=0), (0.26, 0.2, 0.04), (0.5, 0.5, 0.5), "static"))
+    lab.twin = Twin(replace(lab.scene, objects=(*lab.scene.fixtures, replace(lab.item, pose=poses.make((0, 0, 0.04))))))
+    lab.shape = Shape(z=0.04)
+    assert_followed(*lab.watch(4)[1:], *lab.watch(8, x=0.03, fold=0.6))
+
+
+def test_a_camera_on_the_robot_follows_it_and_one_that_looks_away_does_no_harm():
+    X_WL = poses.make((-0.1, -0.3, 0.3))
+    riding = camera(
+        "front",
+        poses.compose(poses.invert(X_WL), poses.look_at((-0.1, -0.27, 0.3), (0, 0, 0))),
+        parent_link="gantry/paddle",
+    )
+    away = camera("right", poses.look_at((0.1, 0.02, 0.01), (1, 0, 0.01)))
+    lab = settled("rope", cameras=(riding, "left", away), robot=gantry(tuple(X_WL[:3])))
+    lab.live.remove("left")
+    for tick in range(10):
+        lab.slide, lab.shape = 0.005 * tick, Shape(y=0.002 * tick, curl=0.6 * tick)
+        assert_followed(lab.outcome(lab.step()), mm=3)
+
+
+def test_the_doctor_draws_it_and_checks_that_it_is_in_view():
+    lab = Pliable("rope")
+    frame, scene = lab.frame("front"), lab.scene
+    evidence = Evidence(scene)
+    evidence.add_observation(Observation(0, lab.frames()))
+    rows, columns = np.nonzero((Overlay(scene).draw(evidence.sights["front"]) == OBJECT).all(2))
+    blue = np.argwhere(frame.rgb[..., 2] > 2.0 * frame.rgb[..., 0])
+    assert (rows.max(), columns.max()) == pytest.approx(3 * blue.max(0), abs=6)
+    evidence.scene = replace(scene, objects=(replace(lab.item, pose=poses.make((0, 0, 3))),))
+    assert any("outside the view" in finding.text for finding in findings(evidence))

@@ -15,11 +15,11 @@ from realissim.correction.deformables.matching import Look, Matcher
 from realissim.correction.deformables.patch_kernels import OUTLINES, SLOTS
 from realissim.correction.deformables.score_kernels import REACH, SHIFTS
 from realissim.correction.deformables.structure import Structure
-from realissim.correction.verdict import CLEARLY_BETTER, quality
+from realissim.correction.verdict import CLEARLY_BETTER, USEFUL, quality
 from realissim.scene.description import SceneObject
 from realissim.splatting.buffers import Buffer, Launcher
 
-BLURS = (2.5, 1.5, 0.9)  # px, of the iterations on one rendering
+BLURS: tuple[float, ...] = (2.5, 1.5, 0.9)  # px, of the iterations on one rendering
 BLURS_AGAIN = (1.5, 0.9)  # when the rendering before was as fine
 SETTLED = 1.5  # px of shift under which a rendering still holds
 MOST_PASSES = 2  # at full resolution
@@ -51,6 +51,12 @@ class Fit:
     def opposition(self) -> float:
         """The share of what is exposed that the frames speak against."""
         return sum(a.opposed for a in self.agreements) / (sum(a.exposed for a in self.agreements) + 0.1)
+
+    @property
+    def is_promising(self) -> bool:
+        """Whether more of it matches than is amiss. Following that is how the rest comes back within reach."""
+        amiss = sum(max(a.opposed, a.bare * a.exposed) for a in self.agreements)
+        return sum(a.matched for a in self.agreements) > max(amiss, USEFUL)
 
     def beats(self, other: Fit) -> bool:
         return quality(self.agreements) > quality(other.agreements) + CLEARLY_BETTER

@@ -118,8 +118,7 @@ class Follower:
         if fit is None:
             self.verdict.wait(now_ns)
         else:
-            # What fits only in part is still followed, since that is how the rest comes back within reach.
-            if any(a.matched > max(a.opposed, verdict.USEFUL) for a in fit.agreements):
+            if fit.is_promising:
                 moves, seen = fit.moves, self._doubt.confirm(now_ns, fit)
                 self.surprise = float(np.sqrt((moves * moves).sum(1).mean()))
                 self._seen_ns = max(exposure.time_ns for exposure in exposures)
@@ -154,7 +153,7 @@ class Follower:
         self._slips = self._slips + 1 if slipped else 0
         if slipped and (self._slips < 4 or self._slips % 3 == 0):
             wide = self._fitter.fit(self._looks(exposures), WIDER[(self._slips - 1) % len(WIDER)], self._carried)
-            fit = wide if wide.beats(fit) else fit
+            fit = wide if wide.is_promising and wide.beats(fit) else fit
         self._usual_opposition += 0.1 * (min(fit.opposition, POOR_FIT) - self._usual_opposition)
         if not self._recognised:
             fit = self._try_colors(exposures, fit)

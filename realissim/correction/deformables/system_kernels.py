@@ -144,9 +144,12 @@ def add_patches(
         force = wp.transpose(jacobian) * pull * weight
         stiffness = wp.transpose(jacobian) * bend * jacobian
         by_bias = wp.matrix(1.0, 0.0, patch.outwards[0], 0.0, 1.0, patch.outwards[1], shape=(2, 3))
-        verdicts[index] = Verdict(
-            match, pull, wp.transpose(by_bias) * pull * weight, wp.transpose(by_bias) * bend * by_bias
-        )
+        verdict = Verdict()
+        verdict.match = match
+        verdict.miss = pull
+        verdict.gradient = wp.transpose(by_bias) * pull * weight
+        verdict.information = wp.transpose(by_bias) * bend * by_bias
+        verdicts[index] = verdict
     if patch.has_gap > 0.0:
         gap = 1000.0 * patch.gap - wp.dot(patch.normal, moved)
         firmness = patch.has_gap / (DEPTH_NOISE * DEPTH_NOISE + gap * gap / (step.blur * step.blur))
