@@ -41,7 +41,7 @@ TOPICS = {
     "/rig/controller": STATUS,
     "/joint_states": JOINT_STATE,
 }
-PATIENCE = 600.0  # s on the wall's clock, since a first start compiles kernels
+PATIENCE = 300.0  # s on the wall's clock, since a first start compiles kernels
 MOST_APART_MM = 5.0
 
 
@@ -150,6 +150,11 @@ def measure(
         apart = poses.transform_points(X_rig[-1], points) - poses.transform_points(X_twin[-1], points)
         figures |= _travel(X_rig, "rig") | {"apart_mm": 1000 * np.linalg.norm(apart, axis=1).mean()}
         figures |= _following(heard["/twin/robots/arm/joint_states"], heard["/joint_states"])
+        touch = np.argmax(np.linalg.norm(X_rig[:, :3] - X_rig[0, :3], axis=1) > 1e-5)
+        untouched = [
+            each for each in heard["/joint_states"] if stamp_of(each) < stamp_of(heard["/rig/truth"][touch - 3])
+        ]
+        figures |= _peaks(heard["/joint_states"], "real") | _peaks(untouched, "before_contact")
         counts = {item.key: float(item.value) for item in heard["/rig/controller"][-1].values}
         figures |= {
             f"desired_{key}_pct": 100 * counts[f"peak_{key}"] / most for key, most in arm.COMMAND_LIMITS.items()
@@ -170,19 +175,24 @@ def _travel(X_WO: np.ndarray, whose: str) -> dict[str, float]:
 
 
 def _following(twin: list[Any], rig: list[Any]) -> dict[str, float]:
-    """The real joints' errors with and without their lag, and their peak rates by the 10 ms samples."""
+    """The real joints' errors as they are, and once their lag is taken off."""
     count, start_ns = len(arm.JOINTS), stamp_of(rig[0])
     twin_times, rig_times = (np.array([stamp_of(each) - start_ns for each in log]) / SECOND for log in (twin, rig))
     led, real = (np.array([each.position[:count] for each in log]) for log in (twin, rig))
     lags = np.arange(0, 1, 0.01)
     errors = np.abs([np.array([np.interp(twin_times + lag, rig_times, q) for q in real.T]).T - led for lag in lags])
     best = np.square(errors).mean((1, 2)).argmin()
-    figures = {"lag_ms": 1000 * lags[best], "error_mrad": 1000 * errors[0].max()}
-    figures["error_after_lag_mrad"] = 1000 * errors[best].max()
-    rates = np.array([each.velocity[:count] for each in rig])
+    worst = 1000 * errors.max((1, 2))
+    return {"lag_ms": 1000 * lags[best], "error_mrad": worst[0], "error_after_lag_mrad": worst[best]}
+
+
+def _peaks(rig: list[Any], label: str) -> dict[str, float]:
+    """Of the real joints, from their velocities 10 ms apart, as shares of the limits."""
+    figures, steps = {}, np.diff([stamp_of(each) for each in rig]) / SECOND
+    rates = np.array([each.velocity[: len(arm.JOINTS)] for each in rig])
     for order, (quantity, limit) in enumerate(arm.COMMAND_LIMITS.items()):
-        figures[f"real_{quantity}_pct"] = 100 * np.abs(rates).max() / limit
-        rates = np.diff(rates, axis=0) / np.diff(rig_times)[order:, None]
+        figures[f"{label}_{quantity}_pct"] = 100 * np.abs(rates).max() / limit
+        rates = np.diff(rates, axis=0) / steps[order:, None]
     return figures
 
 

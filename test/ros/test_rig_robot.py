@@ -24,7 +24,7 @@ from realissim.ros.rig_pace import Lockstep
 from realissim.ros.rig_robot import Robot
 from realissim.scene.schema import read_scene_file
 
-SUCCEEDED, ABORTED = 4, 6  # of action_msgs/GoalStatus
+SUCCEEDED, CANCELED, ABORTED = 4, 5, 6  # of action_msgs/GoalStatus
 
 
 class Bench:
@@ -77,10 +77,11 @@ def test_the_gripper_serves_either_action(mujoco, peer, cleanup, tmp_path, is_pa
     cleanup.callback(client.destroy)
     peer.until(client.server_is_ready)
 
-    def send(position, effort=7.0):
+    def send(position, effort=7.0, velocity=()):
         goal = kind.Goal()
         if is_parallel:
             goal.command.name, goal.command.position, goal.command.effort = ["finger"], [position], [effort]
+            goal.command.velocity = velocity
         else:
             goal.command.position, goal.command.max_effort = position, effort
         return bench.result(client.send_goal_async(goal))
@@ -99,10 +100,17 @@ def test_the_gripper_serves_either_action(mujoco, peer, cleanup, tmp_path, is_pa
     bench.advance(100)
     assert bench.world.grip_force == pytest.approx(-7)
 
-    replaced, last = send(0.0, 1e-3), send(0.04)
-    assert bench.result(last.get_result_async()).result.reached_goal
-    assert bench.result(replaced.get_result_async()).status in (ABORTED, SUCCEEDED)  # it may have stalled by then
+    assert bench.result(send(0.04).get_result_async()).result.reached_goal
     assert bench.world.joint_positions[-1] == pytest.approx(0.04, abs=0.001)
+
+    if is_parallel:  # only it can be told to be slow enough
+        replaced, last = send(0.0, velocity=[0.001]), send(0.01, velocity=[0.001])
+        assert bench.result(replaced.get_result_async()).status == ABORTED
+        bench.result(last.cancel_goal_async())
+        assert bench.result(last.get_result_async()).status == CANCELED
+        stopped = bench.world.joint_positions[-1]
+        bench.advance(500)
+        assert bench.world.joint_positions[-1] == pytest.approx(stopped, abs=1e-4)
 
 
 def test_in_lockstep_the_clock_waits_for_the_next_tick_but_not_for_a_twin_that_left(peer, cleanup):

@@ -56,9 +56,6 @@ def rig(
 
     if speed < SLOWEST:
         raise click.BadParameter(f"{speed} is under {SLOWEST}.", param_hint="'--speed'")
-    chosen = find(scenario)
-    if loop and chosen.script is None:
-        raise click.UsageError(f"`{scenario}` runs until Ctrl-C, so it has no use for --loop.")
     scene = provide_scene(scenario, seed, out or unused_folder("rig"))
     say(f"The rig's scene is {scene}.")
     if scene_only:
@@ -66,7 +63,7 @@ def rig(
     with suppress(Stopped):  # a driver has no other end than being stopped, even while it starts
         from realissim.ros.rig_node import run_rig
 
-        if chosen.known.shapes and chosen.known.camera_poses:
+        if (chosen := find(scenario)).known.shapes and chosen.known.camera_poses:
             verb, mode = ("Follow", "") if chosen.script else ("Drive", " --mode lead")
             say(f"{verb} it with:\n  realissim run {shlex.quote(str(scene))}{mode} --ros-args -p use_sim_time:=true")
         run_rig(
