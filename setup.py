@@ -43,7 +43,7 @@ MESSAGES = [
     "visualization-msgs",
 ]
 
-RUCKIG = "ruckig>=0.14"  # it has no wheels for Linux on ARM, so it is in extras
+RUCKIG = "ruckig>=0.19"  # it has no wheels for Linux on ARM, so it is in extras
 TEST_TOOLS = ["pytest>=8", "pytest-xdist>=3.5", RUCKIG]
 
 EXTRAS = {

@@ -4,6 +4,7 @@
   ros__parameters:
     rate: 30.0
     align_ticks: true
+    max_following_error: 0.05
     autostart: true
     use_sim_time: false
 

@@ -15,7 +15,7 @@ from launch import LaunchContext, LaunchDescription
 # Name, default (None: required) and description. An empty value leaves the parameter to `params_file` or the node.
 ARGUMENTS = (
     ("scene", None, "The scene file."),
-    ("mode", "mirror", "mirror: follow the real cameras and robots. offline: physics alone."),
+    ("mode", "mirror", "mirror: follow the real robots. lead: they follow the twin. offline: physics alone."),
     ("namespace", "twin", "Of the nodes, topics, services and TF frames."),
     ("rate", "", "Ticks per second; 30 if not given."),
     ("use_sim_time", "", "true: take the time from /clock."),

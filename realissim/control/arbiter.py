@@ -57,8 +57,15 @@ class Arbiter:
         elif self._teleop_ns is not None and now_ns - self._teleop_ns < HANDOVER_NS:
             raise Refused("teleoperation has the robot.")
         self.has_commands = True
-        if isinstance(command, JointTarget) and not set(command.names) & set(self._limits.names):
+        if isinstance(command, JointTarget) and set(command.names).isdisjoint(self._limits.names):
             self._take_grip(command.names, command.positions, command.efforts)
+        elif (
+            isinstance(command, Trajectory)
+            and command.positions.size == 1
+            and command.names == (self._finger,)
+            and command.delay <= 0
+        ):
+            self._take_grip(command.names, command.positions[0])
         elif self._is_free_for(source, now_ns) or isinstance(command, Stop):
             self._take(command, source, now_ns, positions)
         else:
@@ -104,13 +111,15 @@ class Arbiter:
                 raise Refused(f"'{name}' takes no commands. Make it one of `controlled_joints`, or the `gripper`.")
 
     def _is_free_for(self, source: Source, now_ns: int) -> bool:
-        owner = self.owner
-        return owner in (None, source) or now_ns - self._heard_ns >= SILENCE_NS
+        return self.owner in (None, source) or now_ns - self._heard_ns >= SILENCE_NS
 
     def _take(self, command: Command, source: Source, now_ns: int, positions: np.ndarray) -> None:
         if isinstance(command, Trajectory):
             overlaps = source == self.owner and (isinstance(self._goal, Path) or bool(self._queue))
             self._overlaps, self._gap_ns = (self._overlaps + 1, now_ns - self._heard_ns) if overlaps else (0, 0)
+            if self._overlaps >= _STREAM - 1 and isinstance(path := self._goal, Path) and path.last_point is None:
+                # Chunks that replace each other before any point is due would never move the gripper.
+                self._take_grip(path.trajectory.names, path.trajectory.positions[0])
             start_ns = now_ns + round(command.delay * 1e9)
             earlier = [item for item in self._queue if item[0] < start_ns and source == self.owner]
             self._queue = [*earlier[: _MOST_QUEUED - 1], (start_ns, command)]

@@ -73,7 +73,7 @@ class Arming:
         """Puts each simulated robot where the real one is, and forgets all commands. Returns why not, if so."""
         if self.is_armed:
             return None
-        if not self._recent or not 0 <= now_ns - self._recent[-1].time_ns <= LONGEST_TICK_NS:
+        if not self._recent or not 0 <= now_ns - self._recent[-1].time_ns <= STALE_JOINTS_NS:
             return Reason("not_running", "the twin is not ticking. Check its clock and its lifecycle state.")
         evidence = self._recent[-1]
         if refusal := _unhealthy(evidence) or next(
@@ -89,7 +89,7 @@ class Arming:
         return None
 
     def disarm(self, now_ns: int, reason: Reason) -> dict[str, Spline]:
-        """Forgets all commands. Returns plans to stop, for `commit`; a robot without one ends its last trajectory."""
+        """Forgets all commands. Returns plans to stop; a robot without one ends its last trajectory."""
         was_armed, self.reason = self.is_armed, reason
         for robot in self._robots.values():
             robot.arbiter.flush()
@@ -97,18 +97,17 @@ class Arming:
         return {name: plan for name in moving if (plan := self.followers[name].plan(now_ns, None)) is not None}
 
     def plans(self, now_ns: int) -> dict[str, Spline]:
-        """To where the simulated robots are, for `commit`. There are none while disarmed."""
+        """To where the simulated robots are, for `Follower.splice`. There are none while disarmed."""
         if not self.is_armed:
             return {}
         self._misses = {name: misses + 1 for name, misses in self._misses.items()}
         plans = {name: self.followers[name].plan(now_ns, robot.positions) for name, robot in self._robots.items()}
         return {name: plan for name, plan in plans.items() if plan is not None}
 
-    def commit(self, name: str, plan: Spline, now_ns: int) -> Spline | None:
-        """As `Follower.commit`."""
-        if (spline := self.followers[name].commit(plan, now_ns)) is not None:
-            self._sent_ns[name], self._misses[name] = now_ns, 0
-        return spline
+    def record(self, name: str, spline: Spline) -> None:
+        """As `Follower.record`."""
+        self.followers[name].record(spline)
+        self._sent_ns[name], self._misses[name] = int(spline.times_ns[0]), 0
 
     def _astray(self, evidence: Evidence) -> Reason | None:
         for name, follower in self.followers.items():
@@ -129,10 +128,11 @@ class Arming:
         follower, robot, evidence = self.followers[name], self._robots[name], self._recent[-1]
         limits, positions = follower.limits, evidence.joints[name]
         arm = positions[limits.columns]
-        earlier = np.array([item.joints[name][limits.columns] for item in self._recent if name in item.joints])
+        heard = [item for item in self._recent if name in item.joints]
+        earlier = np.array([item.joints[name][limits.columns] for item in heard])
         moved = np.abs(limits.difference(earlier, arm) / limits.unit).max()
-        if len(earlier) < 2 or moved > _STILL or follower.is_moving(now_ns):
-            return Reason("moving", f"{name} is moving. Wait until it is at rest.")
+        if evidence.time_ns - heard[0].time_ns < _STILL_NS / 2 or moved > _STILL or follower.is_moving(now_ns):
+            return Reason("moving", f"{name} is moving, or has only just been heard. Wait until it is seen at rest.")
         beyond = np.maximum(limits.lower - arm, arm - limits.upper) / limits.unit
         if beyond.max() > _AT_LIMIT:
             return Reason(

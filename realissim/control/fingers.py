@@ -35,7 +35,7 @@ class Fingers:
         self._jacobians = Jacobians(robot, limits.names)
         # The fingers, and the links that are fixed to the hand: one of them may be a jaw that does not move.
         chains = [set(robot.chain(link.name)) | {robot.gripper.joint} for link in robot.links]
-        of_finger = chains[int(self._jacobians.above.any(1).argmax())]
+        of_finger = chains[int(self._jacobians.above.sum(1).argmax())]
         self._hand = [i for i, chain in enumerate(chains) if chain == of_finger and proximity.is_solid[links.start + i]]
         bodies = [shape for shape in range(proximity.first_body, len(proximity.is_solid)) if proximity.is_solid[shape]]
         self._pairs = np.array([(links.start + link, body) for link in self._hand for body in bodies], int).reshape(

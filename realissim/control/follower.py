@@ -60,9 +60,10 @@ class Follower:
         self._past = deque([Spline(np.array([now_ns - 1, now_ns]), states)])
 
     def is_moving(self, now_ns: int) -> bool:
-        if not self._past or not self._past[-1].times_ns[0] <= now_ns < self._past[-1].times_ns[-1]:
+        """Whether what was last sent is still under way. A time long before it is that of a clock set back."""
+        if not self._past or not self._past[-1].times_ns[0] - 2 * MAX_DELAY_NS <= now_ns < self._past[-1].times_ns[-1]:
             return False
-        return bool(np.ptp(self._past[-1].states[:, 0] / self.limits.unit, axis=0).max() > 1e-3)
+        return bool(np.ptp(self._past[-1].states[:, 0] / self.limits.unit, axis=0).max() > 1e-5)
 
     def plan(self, now_ns: int, positions: np.ndarray | None) -> Spline | None:
         """To these joints (all of them), or with None to a stop. There is no plan if it would touch an obstacle."""
@@ -83,7 +84,7 @@ class Follower:
         gaps = self._obstacles.gaps(self._link_poses(samples))
         return spline if self._obstacles.keeps_clear(gaps[0], gaps[1:], 0) else None
 
-    def commit(self, plan: Spline, now_ns: int) -> Spline | None:
+    def splice(self, plan: Spline, now_ns: int) -> Spline | None:
         """What the controller will make of a plan that is sent right now; None if it must not be sent.
 
         The first point is where the controller is, and is not part of the message.
@@ -92,12 +93,13 @@ class Follower:
             return None
         start = self._past[-1].at(np.array([now_ns]))
         spline = Spline(np.r_[now_ns, plan.times_ns[1:]], np.concatenate([start, plan.states[1:]]))
-        if not (self._keeps_limits(spline) and self._keeps_inside(spline)):
-            return None
+        return spline if self._keeps_limits(spline) and self._keeps_inside(spline) else None
+
+    def record(self, spline: Spline) -> None:
+        """It has been sent, as `splice` gave it."""
         self._past.append(spline)
-        while self._past[1].times_ns[0] < now_ns - 4 * MAX_DELAY_NS:
+        while self._past[1].times_ns[0] < spline.times_ns[0] - 4 * MAX_DELAY_NS:
             self._past.popleft()
-        return spline
 
     def errors(self, time_ns: int, positions: np.ndarray) -> np.ndarray:
         """Of joints measured at this time, from the nearest place on their recent and coming way; in `Limits.unit`."""

@@ -31,7 +31,7 @@ class Jacobians:
             gains[:] = self._gains[links.index(joint.parent)]
             if joint in joints:
                 gains[joints.index(joint), names.index(joint.mimics or joint.name)] = joint.multiplier
-        self.above = self._gains.any(-1)  # [links, joints with mimics]
+        self.above: np.ndarray = np.asarray(self._gains.any(-1))  # [links, joints with mimics]
 
     def at_origin(self, X_WL: np.ndarray, links: int | slice = slice(None)) -> np.ndarray:
         """[..., links, 6, names]: each link's twist, as that of its point which is at the world's origin."""

@@ -16,8 +16,8 @@ from realissim.scene.robot import Robot
 TABLE_CLEARANCE = 0.001  # m; little, so that fingers can gather a cloth
 CLEARANCE = 0.003  # m from a mesh, which covers the spacing of its points
 WORKSPACE_CLEARANCE = 0.002  # m, for the corners that the follower rounds
-PRESS = 0.001  # m by which a link may sink into the top of an object
-_UPWARD = 0.8  # the cosine from which an object cannot give way, but only be pressed into what it rests on
+PRESS = 0.001  # m by which a link may sink into an object that cannot give way
+_SQUARE = 0.8  # the cosine from which a push does not make an object slide along what is behind it
 _TANGLED = -0.003  # m; links that start deeper in each other are not a real collision, and may come apart any way
 _TRIALS, _ALWAYS = 24, 0.9  # shapes that are too near in this share of random postures are built that way
 _SLACK = 2e-5  # m of rounding
@@ -40,6 +40,7 @@ class Obstacles:
         self._jacobians = Jacobians(robot, arm_joints(robot))
         self._tool = [link.name for link in robot.links].index(robot.tool_link) if robot.tool_link else 0
         solid = np.flatnonzero(proximity.is_solid)
+        self._fixtures = solid[(solid >= len(scene.links)) & (solid < proximity.first_solid)]
         own = solid[(solid >= first) & (solid < self.links.stop)]
         above = np.zeros((len(proximity.is_solid), self._jacobians.above.shape[1]), bool)
         above[self.links] = self._jacobians.above
@@ -102,16 +103,26 @@ class Obstacles:
         found = proximity.contacts(self.links, X_WL[None], pairs, np.maximum(clearances, 0) + 1.2 * travel + 1e-3)
         gaps = found.least_gaps(1, len(pairs))[0, :count]
         self._excused &= gaps < CLEARANCE
-        is_press = found.pairs >= count
-        used = np.where(
-            is_press, found.normals @ self._up > _UPWARD, ~np.r_[self._excused, False][found.pairs.clip(0, count)]
-        )
+        room, is_press = found.gaps - clearances[found.pairs], found.pairs >= count
+        give = self._give(pairs[found.pairs[is_press], 1], found.normals[is_press], float(travel.max(initial=0)))
+        room[is_press] = np.maximum(room[is_press] + give, 0)
+        used = np.isfinite(room) & ~np.r_[self._excused, np.zeros(len(self._presses), bool)][found.pairs]
         wrenches = np.c_[found.normals, np.cross(found.points, found.normals)]
-        rows = np.einsum("ni,nij->nj", wrenches[used], relative[found.pairs[used]])
-        room = found.gaps - clearances[found.pairs]
-        room = np.where(is_press, np.maximum(room, 0), room)[used]
+        rows, room = np.einsum("ni,nij->nj", wrenches[used], relative[found.pairs[used]]), room[used]
         walls = self.wall_gaps(X_WL[None])[0]
         if len(walls):
             shifts = self._jacobians.of_link(X_WL, self._tool)[:3]
             rows, room = np.r_[rows, shifts, -shifts], np.r_[room, walls - WORKSPACE_CLEARANCE]
         return Bounds(rows, room, np.minimum(np.r_[np.where(self._excused, np.inf, gaps), walls], self.clearances))
+
+    def _give(self, bodies: np.ndarray, normals: np.ndarray, reach: float) -> np.ndarray:
+        """How far [N] each body can yield against its normal, before what it rests on or a fixture stops it."""
+        give = np.where(normals @ self._up > _SQUARE, 0.0, np.inf)
+        pairs = np.array([(body, fixture) for body in np.unique(bodies) for fixture in self._fixtures], int)
+        if len(pairs):
+            found = self._proximity.contacts(
+                self.links, self._proximity.X_WS[None, self.links], pairs, reach + CLEARANCE
+            )
+            behind = (bodies[:, None] == pairs[found.pairs, 0]) & (normals @ found.normals.T > _SQUARE)
+            give = np.minimum(give, np.where(behind, np.maximum(found.gaps, 0), np.inf).min(1, initial=np.inf))
+        return give

@@ -1,7 +1,7 @@
 """How near a scene's links are to each other, to its objects and to the table."""
 
-# Warp gives a struct its constructor and `numpy_dtype`, which mypy cannot see.
-# mypy: disable-error-code="attr-defined"
+# mypy sees neither the `numpy_dtype` of a Warp struct nor the fields of an array of it.
+# mypy: disable-error-code="attr-defined, call-overload, index"
 
 from __future__ import annotations
 
@@ -67,6 +67,8 @@ class Proximity:
                 np.append(patches, own_patches).astype(patches.dtype),
             )
             shape["end_patch"] = len(patches)
+        for index, surface in enumerate(surfaces[len(scene.links) : self.first_solid], len(scene.links)):
+            shapes["two_sided"][index] = surface is not None and _is_open(surface)
         self.is_solid = (shapes["mesh"] != 0) | (shapes["end_plane"] > 0)
         self.centers = (shapes["lower"] + shapes["upper"]).astype(float) / 2  # of spheres around them, in their frames
         self.radii = np.linalg.norm(shapes["upper"] - self.centers, axis=1)
@@ -132,6 +134,12 @@ def _cubes(centers: np.ndarray, radii: np.ndarray) -> Surface:
     sides = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
     faces = np.r_[sides[:, :3], sides[:, [0, 2, 3]]] + 8 * np.arange(len(centers))[:, None, None]
     return Surface((centers[:, None] + radii[:, None, None] * corners).reshape(-1, 3), faces.reshape(-1, 3))
+
+
+def _is_open(surface: Surface) -> bool:
+    faces = np.unique(_cells(surface.vertices, 1e-5), return_inverse=True)[1][surface.faces].astype(np.int64)
+    following, count = np.roll(faces, 1, 1), len(surface.vertices)
+    return not np.isin(faces * count + following, following * count + faces).all()
 
 
 def _edge_points(surface: Surface) -> np.ndarray:

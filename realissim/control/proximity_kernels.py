@@ -13,6 +13,7 @@ class Shape:
     """A mesh, or else the convex solid behind some planes. All is in the shape's frame."""
 
     mesh: wp.uint64
+    two_sided: int  # the mesh is open, so it has no inside
     lower: wp.vec3
     upper: wp.vec3
     first_patch: int
@@ -48,7 +49,7 @@ def nearest(shape: Shape, planes: wp.array[wp.vec4], point: wp.vec3, limit: floa
     query = wp.mesh_query_point_sign_normal(shape.mesh, point, wp.max(limit, DEPTH), 1.0e-4)
     if query.result:
         offset = point - wp.mesh_eval_position(shape.mesh, query.face, query.u, query.v)
-        distance = query.sign * wp.length(offset)
+        distance = wp.where(shape.two_sided != 0, 1.0, query.sign) * wp.length(offset)
         normal = wp.mesh_eval_face_normal(shape.mesh, query.face)
         if wp.abs(distance) > 1.0e-5:
             normal = offset / distance

@@ -51,7 +51,7 @@ class GripperClient:
         if type != self._type:
             self.close()
             self._type = type
-            self._client = ActionClient(self._node, message_class(type), self._gripper.action) if type else None
+            self._client = ActionClient(self._node, message_class(type), str(self._gripper.action)) if type else None
 
     def send(self, grip: Grip | None, now_ns: int) -> Reason | None:
         """Call it each tick while armed. Returns why the robot must be disarmed, if so."""

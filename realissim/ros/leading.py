@@ -11,6 +11,7 @@ from rclpy.duration import Duration
 from rclpy.node import Node
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from realissim.control.follower import JITTER
 from realissim.control.reasons import ENDED, REQUESTED, Reason
 from realissim.control.splines import Spline
 from realissim.errors import UserError
@@ -27,6 +28,7 @@ from realissim.twin.snapshot import Snapshot
 from realissim.twin.twin import Twin
 
 _LEAST_GAP_NS = 15_000_000  # between trajectories, however fast the twin ticks
+_TRIES = 3
 _FOLLOW_PERIOD = 0.5  # s
 _ACK_WAIT = 0.5  # s for the last messages to get out, when the twin ends
 
@@ -44,7 +46,7 @@ class LeadMode(Mode):
             try:
                 # Only the newest is worth sending again.
                 self._publishers[robot.name] = node.create_publisher(
-                    JointTrajectory, robot.command_topic, 1, event_callbacks=NO_EVENTS
+                    JointTrajectory, str(robot.command_topic), 1, event_callbacks=NO_EVENTS
                 )
             except Exception:  # the class differs between releases
                 raise UserError(
@@ -101,8 +103,9 @@ class LeadMode(Mode):
             for gripper in self._grippers.values():
                 gripper.forget()
                 gripper.follow()
-        else:
-            self.arming.reason = refusal
+        elif refusal == self.arming.reason:  # a client may well ask until it works
+            return refusal
+        self.arming.reason = refusal
         self._announce(refusal)
         return refusal
 
@@ -129,15 +132,19 @@ class LeadMode(Mode):
             gripper.close()
 
     def _send(self, plans: Mapping[str, Spline]) -> None:
+        """The controller starts a message when it arrives. So one that was held up here is timed anew, or dropped."""
         for name, plan in plans.items():
-            message = _message(self.arming.followers[name].limits.names, plan)
-            # The controller starts it when it arrives, so the clock is read as late as can be.
-            if (spline := self.arming.commit(name, plan, self._now())) is not None:
-                for point, time_ns in zip(
-                    message.points, (spline.times_ns[1:] - spline.times_ns[0]).tolist(), strict=True
-                ):
-                    point.time_from_start.sec, point.time_from_start.nanosec = divmod(time_ns, SECOND)
-                self._publishers[name].publish(message)
+            follower = self.arming.followers[name]
+            message = _message(follower.limits.names, plan)
+            for _ in range(_TRIES):
+                if (spline := follower.splice(plan, now_ns := self._now())) is None:
+                    break
+                for point, time_ns in zip(message.points, spline.times_ns[1:].tolist(), strict=True):
+                    point.time_from_start.sec, point.time_from_start.nanosec = divmod(time_ns - now_ns, SECOND)
+                if 0 <= self._now() - now_ns <= JITTER * SECOND:
+                    self._publishers[name].publish(message)
+                    self.arming.record(name, spline)
+                    break
 
 
 def _message(names: Sequence[str], plan: Spline) -> JointTrajectory:

@@ -56,7 +56,9 @@ class Lookahead:
         first = 0
         for robot in self._scene.robots:
             if all(robot.name in joints for _, joints in ahead):
-                X_WL[:, first : first + len(robot.links)] = robot.link_poses([j[robot.name] for _, j in ahead])
+                X_WL[:, first : first + len(robot.links)] = robot.link_poses(
+                    np.array([j[robot.name] for _, j in ahead])
+                )
             first += len(robot.links)
         moves = np.abs(poses.displacement(state.link_poses, X_WL)).max((0, 2)) > _CAUGHT_UP
         bodies, particles = self._in_reach(state, np.r_[state.link_poses, X_WL], moves & state.link_active[0])

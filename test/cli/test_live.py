@@ -59,7 +59,7 @@ def test_rviz_says_that_it_is_missing(ros):
 
 def test_run_refuses_what_it_cannot_do(ros, tmp_path):
     assert "--out" in shell.fails("run", sample.SCENE, "--video")
-    assert "mirror or offline" in shell.fails("run", sample.SCENE, "--mode", "lead")
+    assert "command_topic" in shell.fails("run", sample.SCENE, "--mode", "lead")
     assert "rate" in shell.fails("run", sample.SCENE, "--out", tmp_path / "run", "--ros-args", "-p", "rate:=-1")
     assert not (tmp_path / "run").exists()
 

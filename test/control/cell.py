@@ -113,7 +113,7 @@ class LedCell(Cell):
         self.arming, self.real, self.sent = Arming({"arm": self.robot}), self.joints, []
 
     def arm(self):
-        self.run(0.1)
+        self.run(0.2)
         assert self.arming.arm(self.now_ns) is None
 
     def tick(self, tick_ns=TICK_NS):
@@ -130,7 +130,8 @@ class LedCell(Cell):
 
     def commit(self, plans):
         for name, plan in plans.items():
-            if (spline := self.arming.commit(name, plan, self.now_ns + 2_000_000)) is not None:
+            if (spline := self.arming.followers[name].splice(plan, self.now_ns + 2_000_000)) is not None:
+                self.arming.record(name, spline)
                 self.sent.append(spline)
 
 

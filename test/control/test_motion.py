@@ -14,6 +14,7 @@ from realissim.geometry import poses
 from realissim.rig import arm
 from realissim.scene.description import Table
 from realissim.scene.robot import JointLimits
+from realissim.scene.shapes import Surface
 
 DT = TICK_NS / 1e9
 
@@ -60,6 +61,15 @@ def test_a_lone_trajectory_runs_to_its_end_and_works_the_gripper():
     cell.send(Trajectory(["base_yaw", "finger"], [1, 2.5], [[0.1, 0.045], [0.2, 0.02]]))
     assert cell.run(2.4)[-1, 5] == 0.045
     assert cell.run(0.8)[-1, [0, 5]] == pytest.approx([0.2, 0.02])
+
+
+def test_a_stream_of_single_points_moves_arm_and_gripper():
+    cell = Cell(rig_arm(has_gripper=True))
+    joints = cell.run(1.5, Trajectory(["base_yaw", "finger"], [0.2], [[0.1, 0.02]]))
+    assert joints[-1, [0, 5]] == pytest.approx([0.1, 0.02], abs=1e-3)
+    cell.send(JointTarget(["base_yaw"], [0.2]))
+    cell.send(Trajectory(["finger"], [0.1], [[0.03]]))
+    assert cell.run(1)[-1, [0, 5]] == pytest.approx([0.2, 0.03])
 
 
 def test_a_queued_chunk_takes_over_at_its_time():
@@ -109,6 +119,25 @@ def test_it_stops_at_a_thin_fixture_however_fast_and_slides_along_it():
     tips = tool_poses(cell.robot.robot, cell.run(2, to(0.4, 0.3, 0.05)))
     assert tips[:, 1].max() < 0.0905 and tips[-1, :3] == pytest.approx([0.4, 0.0885, 0.05], abs=0.002)
     cell.run(1, to(*HOME))
+    assert cell.tool[:3] == pytest.approx(HOME, abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", ["front of a sheet", "back of a sheet", "particles"])
+def test_it_stops_at_a_fixture_that_is_no_closed_mesh(shape):
+    wall = box("wall", (0.35, 0.1, 0.075), (0.1, 0.02, 0.15))
+    corners = np.array([[-1, 0, -1], [1, 0, -1], [1, 0, 1], [-1, 0, 1]]) * [0.05, 0, 0.075] - [0, 0.01, 0]
+    faces = np.array([[0, 1, 2], [0, 2, 3]], np.int32)[:, :: -1 if "back" in shape else 1]
+    cell = Cell(objects=[replace(wall, surface=Surface(corners, faces) if "sheet" in shape else None)])
+    tips = tool_poses(cell.robot.robot, cell.run(2.5, to(0.35, 0.13, 0.1)))
+    assert 0.075 < tips[-1, 1] <= tips[:, 1].max() < 0.082
+
+
+@pytest.mark.parametrize("fixtures", [[], [("shelf", (0.35, 0, 0.0), (0.1, 0.1, 0.04))]])
+def test_from_inside_an_obstacle_it_goes_no_deeper_and_comes_out(fixtures):
+    start = 0.02 * len(fixtures) - 0.003
+    cell = Cell(rig_arm(tip=(0.35, 0, start)), objects=[box(*item) for item in fixtures])
+    assert tool_poses(cell.robot.robot, cell.run(0.5, to(0.35, 0, -0.05)))[:, 2].min() > start - 1e-4
+    cell.run(2, to(*HOME))
     assert cell.tool[:3] == pytest.approx(HOME, abs=1e-4)
 
 

@@ -86,7 +86,7 @@ class LedLab(Lab):
         peer.until(lambda: self.armed and self._simulated and self._tools, self.step)
 
     def mend(self, joints=HOME):
-        self.cameras, self.has_block, self.sends_joints, self.is_jammed = list(EYES), True, True, False
+        self.cameras, self.has_block, self.joint_fault, self.is_jammed = list(EYES), True, None, False
         self.real, self.controller = np.array(joints), TrajectoryController(arm.JOINTS, joints)
         self._given, self._is_idle = len(self.sent), True
 
@@ -94,8 +94,12 @@ class LedLab(Lab):
         """One tick of the robot, the cameras and the twin."""
         self._run_controller(PERIOD)
         stamp = time_message(self.now_ns + PERIOD)
-        if self.sends_joints:
+        if self.joint_fault != "silent":
             message = JointState(name=[*arm.JOINTS, "finger"], position=[*self.real, 0.04])
+            if self.joint_fault == "not finite":
+                message.position[2] = float("nan")
+            elif self.joint_fault == "one missing":
+                del message.name[2], message.position[2]
             message.header.stamp = stamp
             self._joints.publish(message)
         self._ticks += 1

@@ -244,8 +244,9 @@ def test_only_all_cameras_going_stale_disarms(lab):
     assert "cameras" in lab.set_armed(True).message
 
 
-def test_stale_joints_disarm(moving):
-    moving.sends_joints = False
+@pytest.mark.parametrize("fault", ["silent", "not finite", "one missing"])
+def test_stale_joints_disarm(moving, fault):
+    moving.joint_fault = fault
     assert_stops(moving, "stale_joints", 0.15, 0.25)
     assert "joints" in moving.set_armed(True).message
 

@@ -209,7 +209,7 @@ def test_a_camera_that_needs_tf_is_refused_without_tf2_msgs(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"mode": "lead"}, "does not command robots"),
+        ({"mode": "lead"}, "no robot has a `command_topic`"),
         ({"mode": "shadow"}, "no mode 'shadow'"),
         ({"rate": 0}, "rate cannot be 0"),
         ({"namespace": "my twin"}, "no valid namespace"),

@@ -2,15 +2,17 @@
 
 from collections import deque
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from control.cell import POLICY, TICK_NS, box, rig_arm
+from control.cell import POLICY, TICK_NS, box, rig_arm, seven_joint_arm
 from physics.floppy import rope, sponge
 
 from realissim.control.commands import JointTarget, ToolPose
 from realissim.geometry import poses
 from realissim.scene.description import Scene
+from realissim.scene.links import robot_from_urdf
 from realissim.scene.observation import Observation
 from realissim.twin.driving import Lead, Offline
 from realissim.twin.twin import Twin
@@ -19,10 +21,10 @@ BLOCK = box("block", (0.35, 0.06, 0.02), (0.06, 0.04, 0.04), "rigid")
 
 
 class OfflineLab:
-    def __init__(self, robot, item=BLOCK, kind=Offline):
-        scene = Scene(robots=(robot,), objects=(item,))
+    def __init__(self, robot, item=BLOCK, *others, kind=Offline):
+        scene = Scene(robots=(robot,), objects=(item, *others))
         self.twin, self.driving, self.now_ns = Twin(scene), kind(scene), 10**18
-        self.run(0.1)
+        self.run(0.2)
 
     def step(self):
         self.snapshot = self.driving.step(self.twin, self.now_ns)[1]
@@ -64,7 +66,8 @@ class LeadLab(OfflineLab):
         assert lead.arming.observe(lead.evidence(observation, self.tracked, {"arm": self.now_ns})) is None
         lead.move(observation)
         for name, plan in lead.arming.plans(self.now_ns).items():
-            self._sent = lead.arming.commit(name, plan, self.now_ns) or self._sent
+            self._sent = lead.arming.followers[name].splice(plan, self.now_ns)
+            lead.arming.record(name, self._sent)
         self.snapshot = lead.show(self.twin, observation, self.tracked)
 
 
@@ -77,8 +80,29 @@ def test_it_pushes_an_object_but_does_not_press_through_it():
     assert lab.tip[2] == pytest.approx(0.039, abs=0.001)
 
 
+def test_it_does_not_crush_an_object_against_a_fixture():
+    lab = OfflineLab(rig_arm(tip=(0.35, 0, 0.015)), BLOCK, box("wall", (0.35, 0.13, 0.02), (0.2, 0.02, 0.04)))
+    lab.run(2, (0.35, 0.2, 0.015))
+    assert lab.item.pose[1] == pytest.approx(0.1, abs=0.001) and lab.tip[1] == pytest.approx(0.073, abs=0.002)
+
+
+def test_robots_without_shapes_or_without_joints_do_no_harm():
+    post = robot_from_urdf("post", '<robot name="post"><link name="foot"/></robot>', folder=Path())
+    scene = Scene(robots=(post, replace(seven_joint_arm(), name="arm")))
+    twin, offline = Twin(scene), Offline(scene)
+    offline.submit("arm", JointTarget(["j1"], [0.02]), POLICY, 0)
+    snapshots = [offline.step(twin, tick * TICK_NS)[1] for tick in range(15)]
+    assert snapshots[-1].robots["arm"].positions[1] == pytest.approx(0.02)
+
+
 @pytest.mark.parametrize(
-    ("item", "half_width"), [(lambda: BLOCK, (0.019, 0.02)), (sponge, (0.014, 0.024)), (rope, (0.002, 0.005))]
+    ("item", "half_width"),
+    [
+        (lambda: BLOCK, (0.019, 0.02)),
+        (lambda: replace(BLOCK, surface=None), (0.017, 0.021)),
+        (sponge, (0.014, 0.024)),
+        (rope, (0.002, 0.005)),
+    ],
 )
 def test_fingers_stop_at_an_object_and_hold_it(item, half_width):
     item = item()
