@@ -77,7 +77,8 @@ class TrajectoryController:
             self.accepted += 1
         sample = self._sample(self._played_ns + STEP_NS)
         self.desired = sample[:3]
-        self.peaks[: len(sample) - 1] = np.maximum(self.peaks[: len(sample) - 1], np.abs(sample[1:]).max(1))
+        rates = np.abs(sample * self.settings.speed_scaling ** _ORDERS[: len(sample)]).max(1)[1:]
+        self.peaks[: len(rates)] = np.maximum(self.peaks[: len(rates)], rates)
         return self.desired[0]
 
     def _knots_of(self, message: Any, start: _Knot, now_ns: int) -> list[_Knot]:

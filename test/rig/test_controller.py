@@ -102,8 +102,9 @@ def test_a_first_point_that_is_due_makes_it_jump_and_a_stamp_postpones_the_end()
 
 
 def test_a_delay_postpones_a_trajectory_and_scaling_stretches_it():
-    _, states = played({0: trajectory(point(0.1, [1, 1]))}, 300, delay=0.05, speed_scaling=0.5)
+    controller, states = played({0: trajectory(point(0.1, [1, 1]))}, 300, delay=0.05, speed_scaling=0.5)
     assert states[[49, 150, 260], 0, 0] == pytest.approx([0, 0.5, 1], abs=0.02)
+    assert controller.peaks[0] == pytest.approx(5, abs=0.1)
 
 
 @pytest.mark.parametrize(("effort", "is_lifted"), [(0.5, False), (12.0, True)])
