@@ -118,7 +118,8 @@ class Arming:
                 return Reason(
                     "following_error",
                     f"{name}'s {limits.names[worst]} has a following error of {error:.3f}. "
-                    "Check that its controller is active and takes the trajectories, and that nothing holds it back.",
+                    "Check that its controller is active, takes the trajectories and has "
+                    "interpolate_from_desired_state set, and that nothing holds the arm back.",
                 )
             if self.must_wait(name) and evidence.time_ns - self._sent_ns[name] > _STUCK_NS:
                 return Reason("following_error", f"{name} has no way of following within its limits. Arm it again.")

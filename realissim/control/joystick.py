@@ -21,16 +21,20 @@ class JoystickSettings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     axes: _Six[int] = Field(description="Those for forward, left, up, roll, pitch and yaw; -1 for none.")
-    scales: _Six[float] = Field([1.0] * 6, description="Of those six; -1.0 reverses one.")
+    scales: _Six[float] = Field(default=[1.0] * 6, description="Of those six; -1.0 reverses one.")
     dead_man_button: int = Field(ge=0, description="Nothing moves unless it is held.")
     gripper_button: int = Field(ge=-1, description="Opens or closes the gripper; -1 for none.")
-    dead_band: float = Field(0.1, ge=0.01, le=0.9, description="The share of an axis's travel that counts as none.")
-    linear_speed: float = Field(0.1, ge=0, le=1, description="m/s, at most.")
-    angular_speed: float = Field(0.5, ge=0, le=3, description="rad/s, at most.")
-    heading: float = Field(0.0, ge=-7, le=7, description="Where the operator faces, in rad from the world's x axis.")
-    timeout: float = Field(0.25, ge=0.01, le=2, description="Seconds of silence that count as letting go.")
-    planar: bool = Field(False, description="Keep the tool at plane_height, and do not turn it.")
-    plane_height: float = Field(0.02, ge=0, le=5, description="m above the ground.")
+    dead_band: float = Field(
+        default=0.1, ge=0.01, le=0.9, description="The share of an axis's travel that counts as none."
+    )
+    linear_speed: float = Field(default=0.1, ge=0, le=1, description="m/s, at most.")
+    angular_speed: float = Field(default=0.5, ge=0, le=3, description="rad/s, at most.")
+    heading: float = Field(
+        default=0.0, ge=-7, le=7, description="Where the operator faces, in rad from the world's x axis."
+    )
+    timeout: float = Field(default=0.25, ge=0.01, le=2, description="Seconds of silence that count as letting go.")
+    planar: bool = Field(default=False, description="Keep the tool at plane_height, and do not turn it.")
+    plane_height: float = Field(default=0.02, ge=0, le=5, description="m above the ground.")
 
 
 # By the layouts of joy's game_controller_node and of spacenav_node, with the topic of each.
