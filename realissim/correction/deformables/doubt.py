@@ -16,7 +16,7 @@ PER_DISTANCE = {"rope": 0.4, "cloth": 0.3, "soft": 0.05}  # of its distance in t
 NEARLY_SEEN = 0.008  # m of doubt, within which a particle moves as those that are seen
 SMALL = 0.012  # m, on average over a tracked object
 ALONE = 0.006  # m that one camera leaves open, and as much again as a rope or cloth rises from where it lies
-LATELY_NS = 150_000_000
+LATELY_NS = 250_000_000  # for so long a camera's last frame counts
 MISPLACED = 0.006  # m that each tick adds while a rope's ends are in plain sight and not where they should be
 MOST = 0.1  # m
 
