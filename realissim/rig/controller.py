@@ -34,9 +34,15 @@ _HERMITE = {
 class ControllerSettings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    delay: float = Field(0.0, ge=0, le=10, description="Seconds that a trajectory takes to reach the controller.")
-    speed_scaling: float = Field(1.0, ge=0, le=1, description="How fast it plays one, as a pendant's slider sets it.")
-    interpolate_from_desired_state: bool = Field(True, description="Else each one starts from the measured state.")
+    delay: float = Field(
+        default=0.0, ge=0, le=10, description="Seconds that a trajectory takes to reach the controller."
+    )
+    speed_scaling: float = Field(
+        default=1.0, ge=0, le=1, description="How fast it plays one, as a pendant's slider sets it."
+    )
+    interpolate_from_desired_state: bool = Field(
+        default=True, description="Else each one starts from the measured state."
+    )
 
 
 class _Knot(NamedTuple):

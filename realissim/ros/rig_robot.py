@@ -29,7 +29,9 @@ SERVICE_PERIOD_NS, GRAPH_PERIOD_NS = 20 * MS, 200 * MS
 
 class RobotSettings(ControllerSettings):
     parallel_gripper: bool = Field(
-        False, description="Serve ParallelGripperCommand, not GripperCommand.", json_schema_extra={"readOnly": True}
+        default=False,
+        description="Serve ParallelGripperCommand, not GripperCommand.",
+        json_schema_extra={"readOnly": True},
     )
 
 

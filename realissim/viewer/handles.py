@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import viser
@@ -41,10 +41,14 @@ class Handle:
         with server.gui.add_folder(f"Steer {robot.name}"):
             self._is_on = server.gui.add_checkbox("Target", False, hint="Show a target to drag the tool by")
             self._is_planar = server.gui.add_checkbox("Plane", False, hint="Keep the tool at one height, unturned")
-            self._height = server.gui.add_number("Height, mm", 0.0, min=0.0, step=1.0, disabled=True)
+            self._height: Any = server.gui.add_number("Height, mm", 0.0, min=0.0, step=1.0, disabled=True)
             self._is_planar.on_update(self._on_plane)
             self._button = server.gui.add_button("Gripper", visible=self._gripper is not None, disabled=True)
             self._button.on_click(self._on_press)
+
+    @property
+    def is_shown(self) -> bool:
+        return self._is_on.value
 
     def steer(self, snapshot: Snapshot) -> Steering:
         if (robot := snapshot.robots.get(self._name)) is None:

@@ -57,6 +57,7 @@ class Page:
 
     def update(self, tick: Tick | None) -> None:
         on = {layer for layer, switch in self._switches.items() if switch.value}
+        on |= {"targets" for handle in self.handles.values() if handle.is_shown}
         with self._server.atomic():
             for layer, root in self._roots.items():
                 root.visible = layer in on
@@ -64,7 +65,7 @@ class Page:
                 handle.draw()
             if tick is not None and self._drawn != (tick, on):
                 self._drawn, snapshot = (tick, on), tick.snapshot
-                self._splats.update(snapshot, faint="particles" in on)
+                self._splats.update(snapshot, faint="particles" in on, faint_robots="targets" in on)
                 for name, state in (*snapshot.objects.items(), *snapshot.deformables.items()):
                     self._marks[name].update(state, "particles" in on)
                 self._cameras.aim(tick)

@@ -16,6 +16,7 @@ from realissim.viewer.style import place
 
 RESHADE = 0.996  # the cosine of half the turn after which a part's shading is sent again: 10 degrees
 FAINT = 0.06  # opacity of objects while their particles are shown
+SEE_THROUGH = 0.2  # of robots while a target is shown, which they would hide
 _LARGEST = 40.0  # standard deviation in a part's own unit
 
 
@@ -81,11 +82,13 @@ class Splats:
         if scene.surroundings:
             Cloud(api, "/surroundings/scan", scene.surroundings).move(poses.IDENTITY)
 
-    def update(self, snapshot: Snapshot, faint: bool) -> None:
+    def update(self, snapshot: Snapshot, faint: bool, faint_robots: bool) -> None:
         placed = placed_parts(self._scene, snapshot)
         for part, cloud in self._clouds.items():
             name = self._names.get(part, "")
             opacity = FAINT if faint and (name in snapshot.objects or name in snapshot.deformables) else 1.0
+            if faint_robots and not name:
+                opacity = SEE_THROUGH
             if part not in placed:
                 cloud.hide()
             elif item := snapshot.deformables.get(name):
