@@ -25,6 +25,7 @@ from realissim.scene.robot import Robot
 VELOCITY_SHARE, ACCELERATION_SHARE = 0.8, 0.5
 LIMIT_MARGIN = 0.002  # rad
 LONGEST_STEP = 0.04  # s; a longer one is cut up
+_CRAMPED = 0.05  # of a joint's range: too near a limit to start from
 _BRAKING = 0.9  # of the acceleration, so that there is some left to steer with
 _BENDING = 0.7  # of the acceleration, at most, keeps the tool on a straight line
 _EASING = 0.005  # m/s at which a moving robot backs away from what it is too near
@@ -59,6 +60,21 @@ class SimulatedRobot:
         self.halt()
         self._was_placed = True
         self._put(np.array(positions, float))
+
+    def unfold(self) -> None:
+        """Puts each hinge of the arm that is next to a limit in the middle of its range, if nothing is in the way.
+
+        At zero a Panda is stretched, with its elbow and wrist at their limits, and no tool command gets it out.
+        """
+        assert self.positions is not None
+        limits, positions = self.limits, self.positions.copy()
+        arm, span = positions[limits.columns], limits.upper - limits.lower
+        room = np.minimum(arm - limits.lower, limits.upper - arm)
+        cramped = np.isfinite(span) & (limits.unit == 1) & (room < _CRAMPED * span)
+        positions[limits.columns[cramped]] = limits.lower[cramped] + span[cramped] / 2
+        before, after = self.obstacles.gaps(np.array([self._X_WL, self.robot.link_poses(positions)]))
+        if self.obstacles.keeps_clear(before, after, 1):
+            self.place(positions)
 
     def adopt(self, positions: np.ndarray) -> None:
         """Takes over the joints that it does not move itself."""

@@ -8,6 +8,7 @@ from realissim.control.commands import Trajectory
 from realissim.control.limits import Limits
 
 _PIECES = 4096  # into which a curved trajectory is cut, with 4 to 64 in each segment
+_SHORTEST = 1e-8  # s, of a piece: one of no duration cannot be interpolated
 
 
 class Path:
@@ -33,7 +34,8 @@ class Path:
         self._source = source  # for each piece, the trajectory's point that it leads to
         self._points = points.clip(np.minimum(limits.lower, positions), np.maximum(limits.upper, positions))
         travel = np.abs(np.diff(self._points, axis=0))
-        self._times = np.r_[0, np.maximum(np.diff(times), (travel / limits.velocity).max(1, initial=0)).cumsum()]
+        spans = np.maximum(np.diff(times), (travel / limits.velocity).max(1, initial=_SHORTEST))
+        self._times = np.r_[0, spans.cumsum()]
         self._left = np.r_[travel[::-1].cumsum(0)[::-1], np.zeros_like(travel[:1])]
         self.trajectory, self.elapsed = trajectory, 0.0
 

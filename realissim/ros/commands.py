@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rclpy.node import Node
 
 from realissim.control.arbiter import Source
 from realissim.control.commands import Command, JointTarget, Refused, Stop, ToolPose, ToolTwist, Trajectory
-from realissim.recording.messages import SECOND, stamp_of
+from realissim.recording.messages import SECOND, frame_of, stamp_of
 from realissim.ros.feed import Feed
 from realissim.ros.frame_names import FrameNames
 from realissim.scene.description import Scene
@@ -37,7 +38,7 @@ class _Channel(NamedTuple):
 
 class CommandInputs:
     def __init__(self, node: Node, scene: Scene) -> None:
-        self._world_frame, self._frames = scene.world_frame, FrameNames(node.get_namespace())
+        self._world_frame, self._frames = scene.world_frame.lstrip("/"), FrameNames(node.get_namespace())
         self._log: Any = node.get_logger()
         self._channels = [
             _Channel(robot, leaf, Feed(node, f"robots/{topic_token(robot.name)}/{leaf}", [type], _DEPTH))
@@ -86,8 +87,9 @@ class CommandInputs:
         if now_ns - stamp_ns > _OLDEST_NS:
             raise Refused(f"its stamp is {(now_ns - stamp_ns) / 1e9:.1f} s old. Use the twin's clock, or zero for now.")
         if type == _JOINTS:
+            _check_unused("velocities", [message.velocity], len(message.name))
             return JointTarget(message.name, message.position, message.effort)
-        frame, tool = message.header.frame_id, channel.robot.tool_link
+        frame, tool = frame_of(message), channel.robot.tool_link
         frames = [self._world_frame]
         if type == _TWIST and tool is not None:
             frames += [tool, f"{self._frames.robot(channel.robot.name)}/{tool}"]
@@ -113,6 +115,12 @@ def _trajectory(message: Any, delay: float) -> Command:
         return Stop()
     times = [point.time_from_start.sec + point.time_from_start.nanosec / 1e9 for point in points]
     velocities = [point.velocities for point in points] if any(point.velocities for point in points) else None
-    if not all(abs(value) < float("inf") for point in points for value in (*point.accelerations, *point.effort)):
-        raise Refused("its accelerations or efforts hold NaN or infinity. Give finite values, or none.")
+    unused = (values for point in points for values in (point.accelerations, point.effort))
+    _check_unused("accelerations or efforts", unused, len(message.joint_names))
     return Trajectory(message.joint_names, times, [point.positions for point in points], velocities, delay)
+
+
+def _check_unused(what: str, arrays: Iterable[Sequence[float]], count: int) -> None:
+    """A sender that gets these wrong cannot be trusted with the rest."""
+    if not all(len(values) in (0, count) and all(map(math.isfinite, values)) for values in arrays):
+        raise Refused(f"its {what} hold NaN or infinity, or do not fit. Give a finite value for each name, or none.")

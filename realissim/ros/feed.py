@@ -127,11 +127,11 @@ class Feed:
     def _drain(self, subscription: Any) -> list[Arrival]:
         arrivals: list[Arrival] = []
         with subscription.handle:
-            while len(arrivals) < self._depth:
+            for _ in range(self._depth):
                 try:
                     taken = subscription.handle.take_message(subscription.msg_type, False)
                 except UnicodeDecodeError:  # a damaged name or frame_id; the message is gone
-                    break
+                    continue
                 if taken is None:
                     break
                 message, info = taken

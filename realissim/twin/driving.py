@@ -73,6 +73,9 @@ class Offline(Driving):
         super().reset()
         for robot in self.robots.values():
             robot.place(robot.robot.start_positions)
+        for robot in self.robots.values():
+            if robot.robot.tool_link and not robot.robot.start_joints:
+                robot.unfold()
 
     def step(self, twin: Twin, time_ns: int, restarted: bool = False) -> tuple[Observation, Snapshot]:
         dt = min(self._elapsed(time_ns), LONGEST_MOVE) * (not restarted)

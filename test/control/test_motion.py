@@ -56,6 +56,13 @@ def test_a_trajectory_is_on_time_or_if_too_fast_keeps_its_shape():
     assert joints.max() < 0.63
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_points_a_nanosecond_apart_are_passed():
+    cell = Cell()
+    cell.send(Trajectory(["base_yaw"], [0, 1e-9], [[0.01], [0.01]]))
+    assert cell.run(0.5)[-1, 0] == pytest.approx(0.01)
+
+
 def test_a_lone_trajectory_runs_to_its_end_and_works_the_gripper():
     cell = Cell(rig_arm(has_gripper=True))
     cell.send(Trajectory(["base_yaw", "finger"], [1, 2.5], [[0.1, 0.045], [0.2, 0.02]]))

@@ -13,6 +13,7 @@ from domains import claimed_domain
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rclpy.action import ActionServer, GoalResponse
+from rclpy.serialization import serialize_message
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
@@ -111,7 +112,7 @@ def test_the_real_robot_follows_each_kind_of_command(lab):
     lab.command("joint_trajectory", trajectory("wrist_roll", {0.3: 0.05, 0.6: 0.1}))
     lab.run(1.1)
     assert lab.real[[0, 4]] == pytest.approx([0.1, 0.1], abs=1e-3)
-    lab.command("tool_command", tool_at(0.37, 0.0, 0.08, frame="world"))
+    lab.command("tool_command", tool_at(0.37, 0.0, 0.08, frame="/world"))
     lab.run(1.2)
     assert lab.tool == pytest.approx([0.37, 0, 0.08], abs=1e-4)
     assert lab.real == pytest.approx(lab.simulated[:5], abs=1e-3) and not lab.reason
@@ -158,6 +159,8 @@ def test_bad_commands_are_refused(lab):
     old.header.stamp = time_message(lab.now_ns - 2 * 10**9)
     ragged, wild = trajectory("elbow", {0.2: 1, 0.5: 1.1}), trajectory("elbow", {0.2: 1})
     ragged.points[0].velocities, wild.points[0].accelerations = [0.0], [nan]
+    too_long = trajectory("elbow", {0.2: 1})
+    too_long.points[0].accelerations = [0.0, 0.0]
     bad = {
         "joint_command": [
             *(joints(base_yaw=0.5, elbow=value) for value in (nan, float("inf"), 1e300)),
@@ -166,10 +169,12 @@ def test_bad_commands_are_refused(lab):
             JointState(name=["elbow", "elbow"], position=[1.0, 1.1]),
             JointState(name=["elbow", "shoulder"], position=[1.0]),
             JointState(position=[1.0] * 5),
+            JointState(name=["elbow"], position=[1.0], velocity=[nan]),
+            JointState(name=["elbow"], position=[1.0], velocity=[0.0, 0.0]),
             old,
         ],
         "joint_trajectory": [
-            *(backwards, ragged, wild),
+            *(backwards, ragged, wild, too_long),
             trajectory("elbow", {0.2: 1, 0.4: nan}),
             trajectory("elbow", {0.2: 1}, lab.now_ns - 10**9),
         ],
@@ -336,3 +341,11 @@ def test_the_gripper_gets_what_it_was_told_and_only_while_armed(disarmed, kind):
     assert lab.set_armed(True).success
     lab.run(0.1, joint_command=joints(finger=0))
     assert lab.reason == "gripper" and "missing" in lab.armed[-1].message
+
+
+def test_a_damaged_message_shields_no_command_from_arming(disarmed):
+    disarmed.command("joint_command", serialize_message(joints(elbow=1)).replace(b"elbow", b"\xfflbow"))
+    disarmed.command("joint_command", joints(base_yaw=0.9))
+    assert disarmed.set_armed(True).success
+    disarmed.run(0.3)
+    assert disarmed.real == pytest.approx(HOME)

@@ -23,6 +23,10 @@ def test_offline_obeys_commands_and_sends_nothing(peer, cleanup, tmp_path):
     assert peer.call(Trigger, "/twin/reset").success
     lab.run(0.2)
     assert lab.simulated == pytest.approx([*HOME, 0]) and not lab.sent
+    lab.run(0.2, joint_command=joints(base_yaw=0.9))
+    assert lab.set_armed(False).success
+    lab.run(0.8)
+    assert 0 < lab.simulated[0] < 0.15
 
 
 def test_mirror_ignores_commands_and_says_so_once(peer, cleanup, tmp_path, capfd):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from control.cell import POLICY, TICK_NS, box, rig_arm, seven_joint_arm
+from control.cell import POLICY, TICK_NS, box, rig_arm, seven_joint_arm, tool_poses
 from physics.floppy import rope, sponge
 
 from realissim.control.commands import JointTarget, ToolPose
@@ -143,3 +143,23 @@ def test_disarmed_the_simulated_robot_moves_no_object():
     assert lab.driving.arming.arm(lab.now_ns) is None
     lab.run(0.2)
     assert lab.tip[1] == pytest.approx(0) and lab.item.pose == pytest.approx(BLOCK.pose, abs=2e-4)
+
+
+def test_without_start_joints_an_arm_starts_off_its_limits_but_never_in_the_table():
+    def start(robot):
+        return Offline(Scene(robots=(robot,))).robots["arm"].positions
+
+    robot = replace(rig_arm(), start_joints={})
+    assert start(robot) == pytest.approx(robot.start_positions)
+    raised = replace(robot, pose=poses.make([0, 0, 1]))
+    assert start(raised) == pytest.approx([0, 0, 1.35, 0, 0])
+    assert not start(replace(raised, start_joints={"elbow": 0})).any()
+
+
+def test_a_panda_without_start_joints_obeys_a_tool_command(shared):
+    panda = robot_from_urdf("arm", shared / "cases/robots/panda.urdf")
+    panda = replace(panda, tool_link="panda_hand", controlled_joints=panda.chain("panda_hand"))
+    robot, target = Offline(Scene(robots=(panda,))).robots["arm"], poses.make([0.45, 0.1, 0.4], [1, 0, 0, 0])
+    robot.arbiter.submit(ToolPose(target), POLICY, 0, robot.positions)
+    robot.step(0, 4, {})
+    assert np.abs(poses.displacement(tool_poses(panda, robot.positions), target)).max() < 0.002
