@@ -12,6 +12,7 @@ from rclpy.node import Node
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from realissim.control.follower import JITTER
+from realissim.control.limits import arm_joints
 from realissim.control.reasons import ENDED, REQUESTED, Reason
 from realissim.control.splines import Spline
 from realissim.errors import UserError
@@ -58,14 +59,14 @@ class LeadMode(Mode):
                 self._log.warning(gripper.handicap)
         if not scene.cameras:
             self._log.warning("The scene has no cameras, so nothing checks where its objects are.")
+        # A robot that is only mirrored is an obstacle, so it must be heard too.
+        self._watched = {robot.name: joints for robot in scene.robots if (joints := arm_joints(robot))}
         self._planned_ns, self._followed = 0, 0.0
 
     def tick(self, tick: Tick, observation: Observation) -> tuple[Observation, Snapshot]:
         tracked, lead = self._twin.step(observation), self._lead
         self.arming.max_following_error = self._most_error()
-        joints_ns = {
-            name: self._inputs.robots[name].heard_ns(f.limits.names) for name, f in self.arming.followers.items()
-        }
+        joints_ns = {name: self._inputs.robots[name].heard_ns(joints) for name, joints in self._watched.items()}
         if reason := self.arming.observe(lead.evidence(observation, tracked, joints_ns), observation.restarted):
             self.disarm(reason)
         self._deliver(lead, tick)

@@ -132,6 +132,11 @@ class OfflineMode(Mode):
         self._deliver(self._offline, tick)
         return self._offline.step(self._twin, tick.time_ns, observation.restarted)
 
+    def arm(self) -> Reason | None:
+        """It succeeds, so that a client written for mode lead runs unchanged; `armed` says that no robot follows."""
+        self.disarm()
+        return None
+
     def disarm(self, reason: Reason = REQUESTED) -> None:
         """A client that stops the robot this way in mode lead stops it here too."""
         self._commands.discard()

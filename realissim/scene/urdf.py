@@ -146,11 +146,16 @@ def _joint(name: str, element: Element) -> Joint:
         return _numbers(owner, element.find(tag), attribute, 1, (default,))[0]
 
     bounded, mimic = kind != "continuous", element.find("mimic")
+    lower, upper = number("limit", "lower", -math.inf), number("limit", "upper", math.inf)
+    # Some URDFs hold the real arm's range only in the soft limits. Exporters write both as 0 for "none".
+    soft_lower = max(lower, number("safety_controller", "soft_lower_limit", lower))
+    soft_upper = min(upper, number("safety_controller", "soft_upper_limit", upper))
+    lower, upper = (soft_lower, soft_upper) if soft_lower < soft_upper else (lower, upper)
     return replace(
         joint,
         axis=axis / np.linalg.norm(axis),
-        lower=number("limit", "lower", -math.inf) if bounded else -math.inf,
-        upper=number("limit", "upper", math.inf) if bounded else math.inf,
+        lower=lower if bounded else -math.inf,
+        upper=upper if bounded else math.inf,
         # Exporters write 0 for "not known".
         max_velocity=number("limit", "velocity", 0) or math.inf,
         max_effort=number("limit", "effort", 0) or math.inf,

@@ -6,6 +6,7 @@ from ros.leading import HOME, LedLab, joints, tool_at, write_scene
 import sys
 
 import pytest
+import yaml
 from std_srvs.srv import Trigger
 
 from realissim.errors import UserError
@@ -15,7 +16,7 @@ from realissim.ros.stack import Stack
 def test_offline_obeys_commands_and_sends_nothing(peer, cleanup, tmp_path):
     lab = LedLab(peer, cleanup, write_scene(tmp_path), "offline")
     assert lab.simulated == pytest.approx([*HOME, 0])
-    assert not lab.set_armed(True).success and lab.reason == "offline"
+    assert lab.set_armed(True).success and lab.reason == "offline"
     lab.command("tool_command", tool_at(0.3, 0.05, -0.01))
     lab.command("joint_command", joints(finger=0.03))
     lab.run(2)
@@ -56,3 +57,12 @@ def test_lead_says_what_it_lacks(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ruckig", None)
     with pytest.raises(UserError, match=r"realissim\[lead\]"):
         Stack(write_scene(tmp_path), mode="lead")
+
+
+def test_a_mirrored_robot_that_is_not_heard_keeps_the_led_one_disarmed(peer, cleanup, tmp_path):
+    path = write_scene(tmp_path)
+    scene = yaml.safe_load(path.read_text())
+    scene["robots"]["other"] = {"urdf": "arm.urdf", "joint_states_topic": "/other", "pose": {"position": [0, 2, 0]}}
+    path.write_text(yaml.safe_dump(scene))
+    answer = LedLab(peer, cleanup, path, "lead").set_armed(True)
+    assert not answer.success and "the joints of other are stale" in answer.message

@@ -46,6 +46,13 @@ def test_joints_keep_their_order_and_limits():
     assert robot.chain("tip") == ("shoulder", "elbow", "left")
 
 
+@pytest.mark.parametrize(("soft", "limits"), [((-1.5, 3), (-1.5, 2.5)), ((0, 0), (-2, 2.5))])
+def test_soft_limits_narrow_a_joints_range(soft, limits):
+    safety = f'<safety_controller soft_lower_limit="{soft[0]}" soft_upper_limit="{soft[1]}" k_velocity="1"/>'
+    shoulder = robot_from_urdf("arm", ARM.replace("<limit ", f"{safety}<limit ")).joints[0]
+    assert (shoulder.lower, shoulder.upper) == limits
+
+
 def test_visuals_are_seen_and_collisions_touch_and_each_stands_in_for_the_other():
     base, upper, _, hand = robot_from_urdf("arm", ARM).links[:4]
     assert base.surface.vertices.max(0) == pytest.approx([0.05, 0.05, 0.1])
