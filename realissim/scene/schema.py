@@ -124,7 +124,7 @@ class RobotEntry(Entry):
     joint_limits: Text | None = None
     gripper: GripperEntry | None = None
     workspace: WorkspaceEntry | None = None
-    start_joints: dict[str, float] = {}
+    start_joints: dict[str, float] = Field(default_factory=dict)
     colors: Text | None = None
 
     @model_validator(mode="after")
