@@ -45,7 +45,7 @@ def symmetries(surface: np.ndarray, probes: np.ndarray, inertia: np.ndarray) -> 
 
 
 def spin_axes(surface: np.ndarray, inertia: np.ndarray, roughness: float = 0.0) -> np.ndarray:
-    """[0..3, 3]: the axes about which any turn leaves the shape as it is, but for `roughness`, a share of its radius."""
+    """[0..3, 3]: the axes about which any turn leaves the shape as it is, but for `roughness` times its radius."""
     radius = np.sqrt((surface**2).sum(1).mean())
     sample = surface[np.random.default_rng(0).permutation(len(surface))[:4000]]
 
