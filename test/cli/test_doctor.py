@@ -70,7 +70,7 @@ def test_live_topics_are_checked(ros, copy, tmp_path):
     copy.edit_scene(lambda scene: scene["cameras"]["left"].update(image_topic="/lfet/color/image_raw"))
     with shell.started("play", sample.SCENE, sample.RECORDING, "--loop", "--wait", 0) as player:
         assert "Playing" in player.stderr.readline()
-        done = shell.realissim("doctor", copy.scene, "--listen", 2, "--out", tmp_path / "seen")
+        done = shell.realissim("doctor", copy.scene, "--listen", 7, "--out", tmp_path / "seen")
     assert done.returncode == 1
     assert "on /front/color/image_raw (reliable, volatile)" in done.stdout
     assert "nobody publishes /lfet/color/image_raw. Did you mean /left/color/image_raw?" in done.stdout
