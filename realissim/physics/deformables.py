@@ -42,6 +42,7 @@ class Deformables:
         self._particles = Mirror((count, size), layout.Particle, device)
         self._cell_rotations = Mirror((count, len(model.cells)), wp.quat, device)
         self._remembered_count = Mirror((count,), int, device)
+        self._remembered = Mirror((count, TOUCHES_PER_FACET * facets), layout.Touch, device)
         self._springs = Mirror((count, size), Spring, device)
 
         def scratch(length: int, dtype: Any) -> wp.array:
@@ -51,7 +52,7 @@ class Deformables:
         self._state = state = layout.ParticleWorlds()
         state.particles, state.cell_rotations = self._particles.array, self._cell_rotations.array
         state.remembered_count = self._remembered_count.array
-        state.touches, state.remembered = (scratch(TOUCHES_PER_FACET * facets, layout.Touch) for _ in range(2))
+        state.touches, state.remembered = scratch(TOUCHES_PER_FACET * facets, layout.Touch), self._remembered.array
         state.answers = scratch(1 << (ANSWERS_PER_FACET * facets).bit_length(), Answer)
         state.movers, state.moments = scratch(worlds.poses.shape[1], Mover), scratch(size, wp.mat33)
         state.yielding = scratch(len(scene.bodies), layout.Yielding)
@@ -127,8 +128,9 @@ class Deformables:
     def _pressing(self) -> tuple[np.ndarray, np.ndarray]:
         """The worlds [T, 1] of the touches [T] with shapes that bore a force in the last step."""
         self._remembered_count.download()
+        self._remembered.download()
         counts = self._remembered_count.host
-        touches = self._state.remembered.numpy()[:, : counts.max()]
+        touches = self._remembered.host[:, : counts.max()]
         listed = np.arange(counts.max()) < counts[:, None]
         pressing = listed & (touches["shape"] != layout.NO_SHAPE) & (touches["push"] > 0)
         return np.nonzero(pressing)[0][:, None], touches[pressing]
