@@ -11,7 +11,7 @@ from scipy.spatial import ConvexHull, cKDTree
 
 from realissim.geometry.isosurface import zero_surface
 from realissim.scanning.outlines import Outline
-from realissim.scanning.pictures import opened, signed_distance
+from realissim.scanning.pictures import grown, opened, signed_distance
 from realissim.scene.shapes import Surface
 
 MOST_VOXELS = 350_000
@@ -19,6 +19,7 @@ TRUNCATION = 3  # voxels
 FLOOR = 0.003  # m given to the unseen bottom of a cup
 FACE_COUNTS = (40, 100, 250, 600, 1500)
 MESH_ERROR = 0.13  # voxels, on average
+SPUR_HEIGHT, SPUR_SHARE = 0.014, 0.05  # m, and of the footprint; a larger foot is taken to be real
 GAP = 0.0002  # m between objects that touch
 
 
@@ -63,7 +64,7 @@ def carve(outlines: Sequence[Outline], supports: np.ndarray, pitch: float, base:
     distances = cKDTree(points - normals * voxel).query(grid[near], k=3, distance_upper_bound=far)[0]
     values[near] = np.minimum(values[near], distances[:, -1] - 1.2 * voxel)
     values = np.maximum(values, _behind(grid, np.vstack([supports, [0, 0, -1, base]]), far)).reshape(shape)
-    return _rounded_below(replace(volume, values=values), points)
+    return _rounded_below(_without_spurs(replace(volume, values=values)), points)
 
 
 def _hull(points: np.ndarray, base: float, pitch: float) -> np.ndarray:
@@ -95,6 +96,17 @@ def _bare_columns(volume: Volume, values: np.ndarray, hull: np.ndarray, tree: cK
     return np.where(
         enclosed[..., None], np.minimum(field[..., None], heights - FLOOR), field[..., None] - 0.3 * volume.voxel
     )
+
+
+def _without_spurs(volume: Volume) -> Volume:
+    """A few points of a neighbour or of the table leave a low spur, onto which other objects would climb."""
+    inside = volume.values < 0
+    heights = volume.origin[2] + volume.voxel * np.arange(inside.shape[2]) - volume.base
+    tops = (inside * heights).max(2)
+    body = tops > min(SPUR_HEIGHT, 0.35 * tops.max())
+    labels, _ = ndimage.label(inside.any(2) & ~grown(body, 1), np.ones((3, 3)))
+    spurs = (labels > 0) & (np.bincount(labels.ravel()) < SPUR_SHARE * body.sum())[labels]
+    return replace(volume, values=np.where((grown(spurs, 1) & ~body)[..., None], np.abs(volume.values), volume.values))
 
 
 def _rounded_below(volume: Volume, points: np.ndarray) -> Volume:

@@ -82,6 +82,13 @@ def test_a_card_is_found_by_its_colour(color, named):
     assert solid(form).area == pytest.approx(card.mesh.area, rel=0.08)
 
 
+@pytest.mark.parametrize(("width", "reach"), [(0.01, 0.05), (0.06, 0.065)], ids=["spur", "foot"])
+def test_a_low_spur_is_dropped_and_a_wide_foot_kept(width, reach):
+    low = thing((0.015, width, 0.008), at(x=0.0575, z=0.004, yaw=0), RED)
+    (form,) = Bench([thing("box", at(yaw=0), RED), low]).forms((0, 0, 0.04))
+    assert form.vertices[:, 0].max() == pytest.approx(reach, abs=0.005)
+
+
 def test_a_fixture_stays_hollow():
     walls = [thing((0.14, 0.008, 0.04), at(y=y, yaw=0), GREEN) for y in (-0.056, 0.056)]
     walls += [thing((0.008, 0.104, 0.04), at(x=x, yaw=0), GREEN) for x in (-0.066, 0.066)]
