@@ -15,6 +15,7 @@ from realissim.scene.bonds import bonded
 from realissim.scene.deformables_lattice import cell_volumes, fitted_lattice
 from realissim.scene.deformables_sheet import even_sheet
 from realissim.scene.description import DEFAULT_FRICTION, GRAVITY, Material, SceneObject
+from realissim.scene.forms import tube
 from realissim.scene.mass import MassShape
 from realissim.scene.mesh import Mesh
 from realissim.scene.objects import check_size
@@ -174,19 +175,6 @@ def _skinned(mesh: Mesh, kind: str, color: Sequence[float] | None) -> cache.Entr
     return {"gaussians": gaussians, "surface": shell.surface, "has_color": shell.mesh.has_color}
 
 
-def _tube(line: np.ndarray, radius: float, sides: int = 16) -> Mesh:
-    """Around the line, with round ends."""
-    tangents = np.gradient(line, axis=0)
-    tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
-    across = [np.eye(3)[np.abs(tangents[0]).argmin()]]
-    for tangent in tangents:
-        square = across[-1] - tangent * (tangent @ across[-1]) + 1e-9 * across[0]
-        across.append(square / np.linalg.norm(square))
-    angles = np.linspace(0, 2 * np.pi, sides + 1)[:, None, None]
-    spokes = np.cos(angles) * across[1:] + np.sin(angles) * np.cross(tangents, across[1:])
-    cap = np.linspace(0, np.pi / 2, 5)[1:]
-    ring = np.r_[[0] * len(cap), np.arange(len(line)), [-1] * len(cap)]
-    latitudes = np.r_[-cap[::-1], np.zeros(len(line)), cap][:, None]
-    points = line[ring] + radius * (np.cos(latitudes) * spokes[:, ring] + np.sin(latitudes) * tangents[ring])
-    quads = np.stack([points[:-1, :-1], points[1:, :-1], points[1:, 1:], points[:-1, 1:]], 2)
-    return Mesh.plain(quads[:, :, [0, 1, 2, 0, 2, 3]].reshape(-1, 3, 3))
+def _tube(line: np.ndarray, radius: float) -> Mesh:
+    surface = tube(line, radius, sides=16, cap_rings=4)
+    return Mesh.plain(surface.vertices[surface.faces])

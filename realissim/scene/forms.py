@@ -15,7 +15,6 @@ from realissim.scene.shapes import Form, Surface
 SHARPEST = np.radians(60)  # by which a rope turns in one step of the march along it
 THINNEST = 0.001  # m
 SHEET_CELLS = 24  # along the side of a square sheet
-_SIDES = 14  # of a rope's tube
 
 
 def rope_form(points: np.ndarray, normals: np.ndarray | None = None, diameter: float | None = None) -> Form:
@@ -190,7 +189,7 @@ def cloth_form(points: np.ndarray, thickness: float = 0.002) -> Form:
 def closed_surface(form: Form) -> Surface:
     """A rope's tube, a sheet's two sides and rim, or a solid's own surface."""
     if not len(form.faces):
-        return _tube(form.vertices, form.thickness / 2)
+        return tube(form.vertices, form.thickness / 2)
     if not form.thickness:
         return Surface(form.vertices, form.faces)
     corners, normals, count = form.vertices[form.faces], np.zeros_like(form.vertices), len(form.vertices)
@@ -202,20 +201,21 @@ def closed_surface(form: Form) -> Surface:
     return Surface(np.vstack([form.vertices + lift, form.vertices - lift]), np.vstack(faces).astype(np.int32))
 
 
-def _tube(line: np.ndarray, radius: float) -> Surface:
+def tube(line: np.ndarray, radius: float, sides: int = 14, cap_rings: int = 3) -> Surface:
+    """Around the line, with round ends."""
     tangents = np.gradient(line, axis=0)
     tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
     across = [np.eye(3)[np.abs(tangents[0]).argmin()]]
     for tangent in tangents:
-        carried = across[-1] - tangent * (across[-1] @ tangent)
+        carried = across[-1] - tangent * (across[-1] @ tangent) + 1e-9 * across[0]
         across.append(carried / np.linalg.norm(carried))
-    cap = np.radians([90, 60, 30])
-    node = np.r_[[0] * 3, np.arange(len(line)), [-1] * 3]
+    cap = np.linspace(np.pi / 2, 0, cap_rings, endpoint=False)
+    node = np.r_[[0] * cap_rings, np.arange(len(line)), [-1] * cap_rings]
     latitude = np.r_[-cap, np.zeros(len(line)), cap[::-1]][:, None, None]
     u, t = np.array(across[1:])[node, None], tangents[node, None]
-    angles = np.linspace(0, 2 * np.pi, _SIDES, endpoint=False)[:, None]
+    angles = np.linspace(0, 2 * np.pi, sides, endpoint=False)[:, None]
     ring = np.cos(angles) * u + np.sin(angles) * np.cross(t, u)
     vertices = line[node, None] + radius * (np.cos(latitude) * ring + np.sin(latitude) * t)
-    index = np.arange(vertices.size // 3).reshape(-1, _SIDES)
+    index = np.arange(vertices.size // 3).reshape(-1, sides)
     a, b, c, d = index[:-1], np.roll(index[:-1], -1, 1), np.roll(index[1:], -1, 1), index[1:]
     return Surface(vertices.reshape(-1, 3), np.stack([a, b, c, a, c, d], -1).reshape(-1, 3).astype(np.int32))
