@@ -49,3 +49,5 @@ class Snapshot:
     deformables: dict[str, DeformableSnapshot] = field(default_factory=dict)
     # [N, 3] RGB of the Gaussians of each object that has learnt colours; the same read-only array until they change.
     colors: dict[str, np.ndarray] = field(default_factory=dict)
+    # "robot/link" -> [6] N, N m that objects exert on it, about its origin, in world axes; as physics predicts them.
+    contacts: dict[str, np.ndarray] = field(default_factory=dict)

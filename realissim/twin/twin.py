@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from realissim.correction.estimator import Estimator, Support
 from realissim.geometry import poses
 from realissim.physics.simulator import Simulator
+from realissim.scene.batches import from_state
 from realissim.scene.bonds import aligned
 from realissim.scene.description import Scene
 from realissim.scene.observation import Frame, Observation
@@ -20,6 +22,9 @@ from realissim.twin.robots import Robots
 from realissim.twin.settings import Settings
 from realissim.twin.snapshot import ObjectSnapshot, Snapshot
 from realissim.twin.warmup import prepare_kernels
+
+if TYPE_CHECKING:
+    from realissim.twin.worlds import Worlds
 
 MAX_STEP = 0.25  # s; of a longer gap between ticks only this much is simulated
 
@@ -128,6 +133,19 @@ class Twin:
     def state(self) -> State:
         """After the last step; not to be changed."""
         return self._state
+
+    def fork(self, count: int) -> Worlds:
+        """`count` copies of the present state, without cameras. They share nothing that changes with this twin."""
+        from realissim.twin.worlds import Worlds  # a twin that never forks needs no IK
+
+        worlds, robots = Worlds(self.scene, count, self._device), self._robots.snapshots()
+        joints = {name: robot.positions[None] for name, robot in robots.items()}
+        if self._time_ns is None:
+            joints = worlds.states()[0].joints
+        velocities = {name: robot.velocities[None] for name, robot in robots.items()}
+        worlds.set_states(from_state(self.scene, self._state, joints, velocities))
+        worlds.colors = dict(self._estimator.colors)
+        return worlds
 
     def snapshot(self, state: State | None = None) -> Snapshot:
         """The twin after the last step, or with its objects as in `state`. Its arrays are the caller's to keep."""

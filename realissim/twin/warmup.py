@@ -31,7 +31,7 @@ DEFORMABLE_MODULES = (
 NOTICE_AFTER = 1.5  # s; loading them from the cache takes a fraction of this
 
 
-def _start_warp(device: str) -> None:
+def start_warp(device: str = "cpu") -> None:
     """Without its banner and, on the CPU, without the warning about a missing GPU that its native code prints."""
     wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)
     if device != "cpu":
@@ -51,7 +51,7 @@ def prepare_kernels(
     say: Callable[[str], None] = lambda _: None, device: str = "cpu", scene: Scene | None = None
 ) -> None:
     """Loads every kernel of a tick, and says so if that means compiling them. Only a `scene` can need deformables'."""
-    _start_warp(device)
+    start_warp(device)
     names = KERNEL_MODULES + (DEFORMABLE_MODULES if scene is not None and scene.deformables else ())
     modules = [importlib.import_module(name) for name in names]
     message = f"Compiling the kernels. This happens once; they are kept in {wp.config.kernel_cache_dir}."

@@ -1,0 +1,1 @@
+"""Tasks, batched environments, planning, policies and evaluation."""

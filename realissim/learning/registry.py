@@ -1,0 +1,122 @@
+"""Finds tasks and policies by the names that commands and files give them."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from realissim.errors import UserError
+from realissim.learning.policy import FunctionPolicy, Policy
+from realissim.learning.task import Task
+from realissim.scene.description import Scene
+from realissim.scene.loader import load_scene
+from realissim.scene.names import suggestion
+
+TASKS = {"pusht": "realissim.learning.pusht:PushT", "rope": "realissim.learning.rope:StraightenRope"}
+CHECKPOINT_SUFFIX = ".safetensors"
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """All that another process needs to make the same task."""
+
+    name: str = "pusht"  # one of `TASKS`, "module:Class" or "file.py:Class"
+    scene: Path | None = None  # None: the task's own
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def load(self, scene: Scene | None = None) -> Task:
+        """A `scene` that is loaded already takes the place of its own."""
+        if self.name not in TASKS and ":" not in self.name:
+            raise UserError(
+                f"There is no task '{self.name}'. {suggestion(self.name, list(TASKS))} Name your own as file.py:Class."
+            )
+        make = imported(TASKS.get(self.name, self.name))
+        if not (inspect.isclass(make) and issubclass(make, Task)):
+            raise UserError(f"{self.name} is no subclass of realissim.learning.Task.")
+        if inspect.isabstract(make):
+            raise UserError(f"The task {self.name} lacks the methods {', '.join(sorted(make.__abstractmethods__))}.")
+        signature = inspect.signature(make)
+        try:
+            signature.bind(None, **self.options)
+        except TypeError as error:
+            known = ", ".join(list(signature.parameters)[1:]) or "none"
+            raise UserError(f"The task {self.name} {error}. After the scene, its options are: {known}.") from None
+        return make(scene or (load_scene(self.scene) if self.scene else None), **self.options)  # type: ignore[call-arg]
+
+
+def imported(name: str) -> Any:
+    """`name` is "module:attribute" or "file.py:attribute". It must come from the user, never from a data file."""
+    source, _, attribute = name.rpartition(":")
+    if source.endswith(".py"):
+        if not (path := Path(source).expanduser().resolve()).is_file():
+            raise UserError(f"{source} does not exist.")
+        if (module := sys.modules.get(key := f"realissim_user:{path}")) is None:
+            spec = importlib.util.spec_from_file_location(key, path)
+            assert spec is not None and spec.loader is not None
+            sys.path.append(str(path.parent))  # for the files beside it
+            sys.modules[key] = module = importlib.util.module_from_spec(spec)
+            try:
+                spec.loader.exec_module(module)
+            except BaseException:
+                del sys.modules[key]
+                raise
+    else:
+        try:
+            module = importlib.import_module(source)
+        except (ModuleNotFoundError, ValueError, TypeError) as error:
+            raise UserError(f"{name} cannot be imported: {error}. Install it, or give it as file.py:name.") from None
+    if not hasattr(module, attribute):
+        names = [each for each in vars(module) if not each.startswith("_")]
+        raise UserError(f"{source} has no '{attribute}'. {suggestion(attribute, names)}")
+    return getattr(module, attribute)
+
+
+def load_policy(name: str | Path, task: Task) -> Policy:
+    """A checkpoint of `train`, a LeRobot policy's folder, "planner", or the user's "module:name" or "file.py:name".
+
+    That is a function from observations to actions, a `Policy`, or a subclass of it that is made with the task.
+    """
+    path = Path(name).expanduser()
+    if path.is_dir():
+        from realissim.learning.lerobot_policy import load_lerobot_policy
+
+        return load_lerobot_policy(path, task)
+    if path.suffix == CHECKPOINT_SUFFIX:
+        from realissim.learning.flow_policy import FlowPolicy
+
+        return FlowPolicy(path, task)
+    if str(name) == "planner":
+        from realissim.learning.planner import Planner
+
+        return Planner(task)
+    if ":" not in str(name):
+        raise UserError(
+            f"{name} is no policy. Give a {CHECKPOINT_SUFFIX} checkpoint, a LeRobot policy's folder, `planner`, or "
+            "a function of yours as file.py:name."
+        )
+    found = imported(str(name))
+    policy = found(task) if inspect.isclass(found) else found
+    if not callable(policy):
+        raise UserError(f"{name} cannot be called. Give a function from observations to actions, or a Policy.")
+    return policy if isinstance(policy, Policy) else FunctionPolicy(policy)
+
+
+def task_spec(
+    name: str | None, scene: Path | None, options: Mapping[str, Any], policy: str | Path | None = None
+) -> TaskSpec:
+    """From a command's flags. What they leave open is as the `policy` was trained, if that is a checkpoint."""
+    if policy is None or Path(policy).suffix != CHECKPOINT_SUFFIX:
+        return TaskSpec(name or "pusht", scene, dict(options))
+    from realissim.learning.checkpoints import read_description
+
+    trained = read_description(Path(policy)).task
+    if name is None and trained.name not in TASKS:
+        raise UserError(f"{policy} was trained on the task '{trained.name}'. Name its code with --task file.py:Class.")
+    is_same = name in (None, trained.name) or trained.name not in TASKS
+    return TaskSpec(name or trained.name, scene, {**(trained.options if is_same else {}), **options})
