@@ -46,7 +46,7 @@ class Task(ABC):
 
     @abstractmethod
     def observe(self, states: States) -> Observations:
-        """The keys "robot", for what the robot knows of itself, and "objects", which a policy on images goes without."""
+        """The keys "robot", what the robot knows of itself, and "objects", which a policy on images goes without."""
 
     @abstractmethod
     def targets(self, actions: np.ndarray) -> Targets:
@@ -77,6 +77,6 @@ class Task(ABC):
         return np.concatenate([each.reshape(len(each), -1) for each in vectors], 1)
 
     def action_frame(self, history: Observations) -> tuple[np.ndarray, np.ndarray]:
-        """Origins [N, A] and orthonormal axes [N, A, A]: that network gives `x`, and the action is `origin + axes @ x`."""
+        """Origins [N, A] and orthonormal axes [N, A, A]: the network gives `x`, for the action `origin + axes @ x`."""
         count, size = len(history["robot"]), len(self.action_low)
         return np.zeros((count, size)), np.broadcast_to(np.eye(size), (count, size, size))
