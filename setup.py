@@ -95,7 +95,8 @@ setup(
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     package_data={
         NAME: ["py.typed"],
-        f"{NAME}.learning": ["scenes/*.yaml"],
+        f"{NAME}.learning": ["scenes/*.yaml", "templates/*.html"],
+        f"{NAME}.reporting": ["templates/*.html"],
         f"{NAME}.rig": ["*.urdf"],
         f"{NAME}.ros": ["*.xml"],
         f"{NAME}.sample": ["*.json", "*.npz", "*.obj", "*.urdf", "*.yaml", "recording/*.json", "recording/videos/*"],
