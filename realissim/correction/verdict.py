@@ -72,6 +72,10 @@ class Verdict:
     def _fresh(self, now_ns: int) -> list[Agreement]:
         return [agreement for since_ns, until_ns, agreement in self._latest.values() if since_ns <= now_ns <= until_ns]
 
+    def agreements(self, now_ns: int) -> dict[int, Agreement]:
+        """By camera: those of this tick's frames."""
+        return {camera: agreement for camera, (since_ns, _, agreement) in self._latest.items() if since_ns == now_ns}
+
     @property
     def judged(self) -> bool:
         """Whether any frame has been compared with this pose."""

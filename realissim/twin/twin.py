@@ -134,6 +134,11 @@ class Twin:
         """After the last step; not to be changed."""
         return self._state
 
+    @property
+    def estimator(self) -> Estimator:
+        """For this package's own reports; it may change in any release. A `reset` replaces it."""
+        return self._estimator
+
     def fork(self, count: int) -> Worlds:
         """`count` copies of the present state, without cameras. They share nothing that changes with this twin."""
         from realissim.twin.worlds import Worlds  # a twin that never forks needs no IK
