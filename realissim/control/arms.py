@@ -1,6 +1,6 @@
 """The simulated robots of many worlds.
 
-An arm in the open follows `SimulatedRobot`'s rule in a few array operations for all worlds. One that something may
+An arm in the open follows `SimulatedRobot`'s rule in one kernel for all worlds. One that something may
 stop is handed to `SimulatedRobot` itself, a world at a time.
 """
 
@@ -12,14 +12,13 @@ import numpy as np
 
 from realissim.control.arbiter import Source
 from realissim.control.commands import JointTarget, ToolPose
-from realissim.control.motion import SimulatedRobot, stoppable
+from realissim.control.motion import SimulatedRobot
+from realissim.control.open_arms import OpenArms
 from realissim.control.proximity import Proximity
-from realissim.control.steps import within
 from realissim.geometry import poses
 from realissim.scene.batches import Arrays, States, Targets
 from realissim.scene.description import Scene
 
-_DESCENT = 0.02  # m/s from which a tool may be coming down on an object, which then stops it
 _SOURCE = Source("worlds")
 
 
@@ -29,6 +28,7 @@ class Arms:
     def __init__(self, scene: Scene, count: int) -> None:
         self._scene, self._count, self._proximity = scene, count, Proximity(scene)
         self._robots = {robot.name: SimulatedRobot(scene, robot, self._proximity) for robot in scene.robots}
+        self._open = {name: OpenArms(r.robot, r.limits, scene.ground[:3], count) for name, r in self._robots.items()}
         self._is_crowded = len(scene.robots) > 1 or bool(scene.fixtures)
         self.positions: Arrays = {}
         self.velocities: Arrays = {}
@@ -42,61 +42,41 @@ class Arms:
                 robot.unfold()
         return {name: np.array(robot.positions) for name, robot in self._robots.items()}
 
-    def step(self, dt: float, targets: Targets, objects: Callable[[], States]) -> None:
-        """For one tick. A robot without a target brakes. `objects` is asked only if one may be in the way."""
+    def step(self, dt: float, targets: Targets, objects: Callable[[], States]) -> np.ndarray:
+        """For one tick, and gives `X_WL` [W, L, 7]. A robot without a target brakes.
+
+        `objects` is asked only if one may be in the way.
+        """
+        X_WL = np.tile(poses.IDENTITY, (self._count, len(self._scene.links), 1))
         for name, positions in self.positions.items():
-            robot = self._robots[name]
+            robot, velocities = self._robots[name], self.velocities[name]
             joints = targets.joints.get(name, np.full_like(positions, np.nan))
             tools = targets.tools.get(name, np.full((self._count, 7), np.nan))
-            is_told = np.isfinite(joints).any(1) | np.isfinite(tools[:, 0])
-            is_moving = is_told | self.velocities[name].any(1)
-            if not is_moving.any():
-                continue
-            moved, velocities = self._in_the_open(robot, dt, joints, tools)
-            careful = is_moving & self._may_be_stopped(robot, dt, moved, joints)
-            states = objects() if careful.any() else States()
-            for world in np.flatnonzero(careful):
-                self._meet(states[world], world)
-                robot.resume(positions[world], self.velocities[name][world, robot.limits.columns])
-                self._command(robot, joints[world], tools[world])
-                robot.step(0, dt, self._particles(states[world]))
-                moved[world] = robot.positions
-                velocities[world] = (moved[world] - positions[world]) / dt
-            self.positions[name], self.velocities[name] = moved, velocities
+            is_moving = np.isfinite(joints).any(1) | np.isfinite(tools[:, 0]) | velocities.any(1)
+            moved, X_own, careful = self._open[name].step(dt, positions, velocities, joints, tools)
+            if is_moving.any():
+                careful = is_moving & (careful | self._may_be_stopped(robot, X_own, joints))
+                states = objects() if careful.any() else States()
+                for world in np.flatnonzero(careful):
+                    self._meet(states[world], world)
+                    robot.resume(positions[world], velocities[world, robot.limits.columns])
+                    self._command(robot, joints[world], tools[world])
+                    robot.step(0, dt, self._particles(states[world]))
+                    moved[world] = robot.positions
+                    X_own[world] = robot.robot.link_poses(moved[world])
+            self.positions[name], self.velocities[name] = moved, (moved - positions) / dt
+            X_WL[:, robot.obstacles.links] = X_own
+        return X_WL
 
-    def _in_the_open(
-        self, robot: SimulatedRobot, dt: float, joints: np.ndarray, tools: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        limits, positions = robot.limits, self.positions[robot.robot.name]
-        arm, coasting = positions[:, limits.columns], self.velocities[robot.robot.name][:, limits.columns] * dt
-        goals = joints[:, limits.columns].clip(np.minimum(limits.lower, arm), np.maximum(limits.upper, arm))
-        errors, bends = np.nan_to_num(goals - arm), np.zeros_like(arm)
-        if (steered := np.isfinite(tools[:, 0])).any():
-            errors[steered], bends[steered] = robot.steering(positions[steered], coasting[steered], tools[steered])
-
-        def fastest(distances: np.ndarray) -> np.ndarray:
-            return np.minimum(limits.velocity, stoppable(distances, limits.acceleration, dt)) * dt
-
-        least, most, change = -fastest(arm - limits.lower), fastest(limits.upper - arm), limits.acceleration * dt**2
-        wanted = within(within(errors, -fastest(np.abs(errors)), fastest(np.abs(errors))), least, most)
-        bends = robot.bounded_bend(bends, change)
-        step = (coasting + bends + within(wanted - coasting - bends, -change - bends, change - bends)).clip(least, most)
-        steps = np.zeros_like(positions)
-        steps[:, limits.columns] = np.where(np.abs(step).max(1, keepdims=True, initial=0) < 1e-9, 0, step)
-        return positions + steps, steps / dt
-
-    def _may_be_stopped(self, robot: SimulatedRobot, dt: float, moved: np.ndarray, joints: np.ndarray) -> np.ndarray:
+    def _may_be_stopped(self, robot: SimulatedRobot, X_WL: np.ndarray, joints: np.ndarray) -> np.ndarray:
+        """`X_WL` is where it would be in the open."""
         if self._is_crowded:
             return np.ones(self._count, bool)
-        before, obstacles = self.positions[robot.robot.name], robot.obstacles
-        X_WL = robot.robot.link_poses(moved)
+        obstacles = robot.obstacles
         self._proximity.is_present[obstacles.links] = True
         careful = (obstacles.gaps(X_WL) < obstacles.clearances - 1e-6).any(1)
-        last = -1 if robot.ik is None else robot.ik.tool
-        rise = (X_WL[:, last, :3] - robot.robot.link_poses(before)[:, last, :3]) @ self._scene.ground[:3]
-        careful |= rise < -_DESCENT * dt
         if robot.fingers is not None:
-            careful |= np.abs(joints - before)[:, robot.fingers.column] > 1e-6
+            careful |= np.abs(joints - self.positions[robot.robot.name])[:, robot.fingers.column] > 1e-6
         return careful
 
     def _meet(self, states: States, world: int) -> None:

@@ -8,10 +8,10 @@ from realissim.control.limits import Limits
 from realissim.geometry import poses
 from realissim.scene.robot import Robot
 
-_LONGEST_SHIFT, _LONGEST_TURN = 0.06, 0.5  # m and rad of an error that one step looks at
+LONGEST_SHIFT, LONGEST_TURN = 0.06, 0.5  # m and rad of an error that one step looks at
 # Directions weaker than the root of (least + growth * error) are damped. The part that grows stands for the curvature
 # that a Jacobian lacks, and keeps a stretched arm from swinging through its singularity.
-_SHIFT_DAMPING, _TURN_DAMPING = (2e-4, 0.5), (4e-3, 0.6)
+SHIFT_DAMPING, TURN_DAMPING = (2e-4, 0.5), (4e-3, 0.6)
 _RANK_TOLERANCE = 1e-6
 
 
@@ -81,9 +81,9 @@ class InverseKinematics:
         """The change [..., arm joints] that starts the tool straight towards the pose. It moves no joint at a limit."""
         limits, X_WL = self._limits, self._robot.link_poses(positions)
         error = poses.displacement(X_WL[..., self.tool, :], X_WT)
-        excess = np.maximum(_length(error[..., :3]) / _LONGEST_SHIFT, 1)
+        excess = np.maximum(_length(error[..., :3]) / LONGEST_SHIFT, 1)
         shift, turn = error[..., :3] / excess, error[..., 3:] / excess
-        turn /= np.maximum(_length(turn) / _LONGEST_TURN, 1)
+        turn /= np.maximum(_length(turn) / LONGEST_TURN, 1)
         jacobian = self.jacobians.of_link(X_WL, self.tool) * limits.unit
         arm = positions[..., limits.columns]
         free = np.ones((*error.shape[:-1], len(limits.names)), bool)
@@ -96,7 +96,7 @@ class InverseKinematics:
 
 
 def _prioritised(jacobian: np.ndarray, shift: np.ndarray, turn: np.ndarray) -> np.ndarray:
-    step, used = _damped(jacobian[..., :3, :], shift, _SHIFT_DAMPING)
+    step, used = _damped(jacobian[..., :3, :], shift, SHIFT_DAMPING)
     turning = jacobian[..., 3:, :]
     left = turn - (turning @ step[..., None])[..., 0]
     # Out of reach, any turn costs distance that the next step takes back, and the arm would sway between the two.
@@ -104,7 +104,7 @@ def _prioritised(jacobian: np.ndarray, shift: np.ndarray, turn: np.ndarray) -> n
     return (
         step
         + np.clip(10 * reachable, 0.05, 1)
-        * _damped(turning - turning @ used.swapaxes(-1, -2) @ used, left, _TURN_DAMPING)[0]
+        * _damped(turning - turning @ used.swapaxes(-1, -2) @ used, left, TURN_DAMPING)[0]
     )
 
 

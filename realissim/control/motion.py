@@ -26,17 +26,17 @@ VELOCITY_SHARE, ACCELERATION_SHARE = 0.8, 0.5
 LIMIT_MARGIN = 0.002  # rad
 LONGEST_STEP = 0.04  # s; a longer one is cut up
 _CRAMPED = 0.05  # of a joint's range: too near a limit to start from
-_BRAKING = 0.9  # of the acceleration, so that there is some left to steer with
-_BENDING = 0.7  # of the acceleration, at most, keeps the tool on a straight line
+BRAKING = 0.9  # of the acceleration, so that there is some left to steer with
+BENDING = 0.7  # of the acceleration, at most, keeps the tool on a straight line
 _EASING = 0.005  # m/s at which a moving robot backs away from what it is too near
-_REST = 1e-7  # rad in a step
+REST = 1e-7  # rad in a step
 _FASTEST_TWIST = np.repeat([2.0, 6.0], 3)  # m/s and rad/s
 _JOINT_COST = 0.01  # m^2 of the tool's path that a rad^2 of any joint is worth, when an obstacle deflects the arm
 
 
 def stoppable(distance: np.ndarray, acceleration: np.ndarray, dt: float) -> np.ndarray:
     """The speeds from which the joints, braking in steps, stop within these distances."""
-    braking, distance = _BRAKING * acceleration, np.maximum(distance, 0)
+    braking, distance = BRAKING * acceleration, np.maximum(distance, 0)
     return np.minimum(np.sqrt((braking * dt / 2) ** 2 + 2 * braking * distance) - braking * dt / 2, distance / dt)
 
 
@@ -66,6 +66,11 @@ class SimulatedRobot:
         self.halt()
         self._was_placed = True
         self._put(np.array(positions, float))
+
+    def resume(self, positions: np.ndarray, velocities: np.ndarray) -> None:
+        """As `place`, but with the arm's joints in motion."""
+        self.place(positions)
+        self._velocities, self._steers_tool = np.array(velocities, float), False
 
     def resume(self, positions: np.ndarray, velocities: np.ndarray) -> None:
         """As `place`, but with the arm's joints in motion."""
@@ -122,7 +127,7 @@ class SimulatedRobot:
         wanted, coasting = within(self._wanted(positions, goal, dt) * dt, least, most), self._velocities * dt
         self.halt()
         self._steers_tool = self._steers_tool if goal is None else isinstance(goal, ToolPose | ToolTwist)
-        if np.abs(np.r_[wanted, coasting]).max(initial=0) < _REST:
+        if np.abs(np.r_[wanted, coasting]).max(initial=0) < REST:
             return
         bounds, change = self.obstacles.bounds(self._X_WL, np.array([wanted, coasting])), limits.acceleration * dt**2
         # Steering by what the obstacles leave of the wish, or the part that they stop would use up the acceleration.
@@ -177,14 +182,14 @@ class SimulatedRobot:
 
     @staticmethod
     def bounded_bend(bend: np.ndarray, change: np.ndarray) -> np.ndarray:
-        return within(bend, -_BENDING * change, _BENDING * change)
+        return within(bend, -BENDING * change, BENDING * change)
 
     def _move_fingers(self, dt: float, particles: Mapping[str, np.ndarray]) -> None:
         if self.fingers is None or self.arbiter.grip is None or self.positions is None:
             return
         moved, column, most = self.positions.copy(), self.fingers.column, self.fingers.speed * dt
         wanted = float(np.clip(self.arbiter.grip.position - moved[column], -most, most))
-        if abs(wanted) < _REST or abs(step := self.fingers.step(self._X_WL, wanted, particles)) < _REST:
+        if abs(wanted) < REST or abs(step := self.fingers.step(self._X_WL, wanted, particles)) < REST:
             return
         moved[column] += step
         before, after = self.obstacles.gaps(np.array([self._X_WL, self.robot.link_poses(moved)]))

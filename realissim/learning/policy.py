@@ -8,6 +8,7 @@ import numpy as np
 
 from realissim.errors import UserError
 from realissim.learning.task import Observations, Task
+from realissim.scene.batches import States
 
 
 class Policy:
@@ -18,6 +19,9 @@ class Policy:
 
     def reset(self, seeds: Sequence[int]) -> None:
         """Before an episode in each of these worlds. All that is random in a world should follow from its seed."""
+
+    def see(self, states: States) -> None:
+        """Before each call, for a planner or an expert that needs more than the task observes."""
 
     def __call__(self, observations: Observations) -> np.ndarray:
         """Called once a step. Gives actions [W, A], or chunks [W, T, A] whose first action is taken."""
@@ -38,8 +42,9 @@ class FunctionPolicy(Policy):
         return self._function(observations)
 
 
-def act(policy: Policy, task: Task, observations: Observations) -> np.ndarray:
+def act(policy: Policy, task: Task, observations: Observations, states: States) -> np.ndarray:
     """[W, A] within the task's bounds. A row that is not finite is all NaN: that robot is told nothing."""
+    policy.see(states)
     given, shape = policy(observations), (len(observations["robot"]), len(task.action_low))
     try:
         actions = np.array(given, float)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +13,11 @@ from numpy.typing import ArrayLike
 from realissim.control.arms import Arms
 from realissim.errors import UserError
 from realissim.physics.simulator import Simulator
-from realissim.scene.batches import Arrays, States, Targets, from_state, link_poses, to_state
+from realissim.scene.batches import Arrays, States, Targets, from_state, to_state
 from realissim.scene.description import Scene
 from realissim.scene.names import suggestion
+from realissim.twin.batch_cameras import BatchCameras, Cameras, Pictures
+from realissim.twin.looks import Looks
 from realissim.twin.warmup import prepare_kernels
 
 TICK = 1 / 30  # s: the live loop's default, at which robots are steered here too
@@ -90,8 +93,17 @@ class Worlds:
         targets = self._checked(targets or Targets())
         ticks = max(math.ceil(dt / TICK - 1e-6), 1)
         for _ in range(ticks):
-            self._arms.step(dt / ticks, targets, self.states)
-            self._simulator.step(dt / ticks, link_poses(self.scene, self._arms.positions, self.count)[0])
+            self._simulator.step(dt / ticks, self._arms.step(dt / ticks, targets, self.states))
+
+    def render(
+        self, cameras: Cameras = None, *, depth: bool = False, labels: bool = False, looks: Looks | None = None
+    ) -> dict[str, Pictures]:
+        """Every world, by camera: the scene's virtual ones, those of them that are named, or any `VirtualCamera`."""
+        return self._cameras.render(self.states(), cameras, depth=depth, labels=labels, colors=self.colors, looks=looks)
+
+    @cached_property
+    def _cameras(self) -> BatchCameras:
+        return BatchCameras(self.scene, self._device)
 
     def _check(self, states: States, count: int) -> None:
         scene = self.scene
