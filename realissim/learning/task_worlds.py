@@ -52,7 +52,8 @@ class TaskWorlds:
         self.states = self.worlds.states()
 
     def observe(self) -> Observations:
-        return self.task.observe(self.states)
+        pictures = self.worlds.render(self.cameras) if self.cameras else {}
+        return self.task.observe(self.states) | {f"images/{name}": each.rgb for name, each in pictures.items()}
 
     def step(self, actions: np.ndarray) -> None:
         """A row of NaN tells that world's robot nothing, and it brakes."""

@@ -25,6 +25,7 @@ class View:
     particles: np.ndarray | None = None  # [P, 7] of all parts with bonds, as in `State`; needed if one is shown
     light: tuple[float, ...] = NO_SHADING  # unless `lit`, a colour is scaled by max(light[:3] . normal, 0) + light[3]
     identify: bool = False  # a part with bonds is labelled by the index of its Gaussian plus one, and not by its own
+    tints: np.ndarray | None = None  # [all parts of the renderer, 3] factors on their colours
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ import warp as wp
 from realissim.geometry import poses
 from realissim.scene.bonds import particle_motions
 from realissim.scene.shapes import Gaussians
-from realissim.splatting import blend_kernels, derivative_kernels
+from realissim.splatting import blend_kernels, derivative_kernels, tint_kernels
 from realissim.splatting import raster_kernels as kernels
 from realissim.splatting.buffers import Buffer, Launcher
 from realissim.splatting.renderer import Image, View
@@ -55,6 +55,10 @@ class WarpRenderer:
             kernels.project,
             *(self._gaussians, chunks, self._jobs, self.viewports, self._poses, self._upload_bonds(), self._motions),
             *(self._splats, self._counts),
+        )
+        self._tints, part_count = Buffer(wp.vec3, device), Buffer.holding(np.array([len(parts)]), wp.int32, device)
+        self._tint = Launcher(
+            tint_kernels.tint, chunks, self._jobs, self._counts, self._tints, part_count, self._splats
         )
         self._sort = Launcher(
             kernels.sort_by_depth,
@@ -174,6 +178,10 @@ class WarpRenderer:
         self.pixels.reserve(size)
         self.labels.reserve(size)
         self._project(self._job_bounds[-1])
+        if any(view.tints is not None for view in views):
+            plain = np.ones((len(self._chunks_of), 3))
+            self._tints.write(np.concatenate([plain if view.tints is None else view.tints for view in views]))
+            self._tint(self._job_bounds[-1])
         self._sort(len(views))
         self._blend((len(views), -(-max(view.intrinsics.height for view in views) // blend_kernels.BAND)))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class Backdrops:
 
     def __init__(self, scene: Scene, device: str) -> None:
         self._device, self._plane = device, scene.ground
+        self._is_plain = not scene.surroundings
         self._kept: dict[str, tuple[tuple[Intrinsics, bytes] | None, Buffer]] = {}
         above, top, below = layers(scene.surroundings, scene.ground) if scene.surroundings else (None, None, None)
         self._above, self._below = WarpRenderer([above], device), WarpRenderer([below], device)
@@ -54,15 +56,23 @@ class Backdrops:
             ground.X_TW, ground.texel, ground.texels = wp.transform(X_TW[:3], X_TW[3:]), texture.texel, texture.side
             self._texture.write(texture.levels)
 
-    def of(self, camera: str, intrinsics: Intrinsics, X_WC: np.ndarray) -> Buffer:
-        """A `Backdrop` for each pixel."""
+    def of(self, camera: str, views: Sequence[View], viewports: Buffer) -> tuple[Buffer, int]:
+        """A `Backdrop` for each pixel of views through one lens, and the pixels from one view's to the next."""
+        lens, X_WC = views[0].intrinsics, np.array([view.X_WC for view in views])
+        X_WC, size = X_WC[:1] if (X_WC[0] == X_WC).all() else X_WC, lens.width * lens.height
         seen_from, buffer = self._kept.get(camera) or (None, Buffer(kernels.Backdrop, self._device))
-        if seen_from != (outlook := (intrinsics, X_WC.tobytes())):
-            self._paint(buffer, intrinsics, X_WC)
+        if seen_from != (outlook := (lens, X_WC.tobytes())):
+            buffer.reserve(len(X_WC) * size)
+            if self._is_plain:
+                inputs = [viewports.array, self._ground, self._sides.array, buffer.array]
+                wp.launch(kernels.paint_plain, (len(X_WC), lens.height), inputs, device=self._device)
+            else:
+                for index, pose in enumerate(X_WC):
+                    self._paint(buffer.array[index * size :] if index else buffer.array, lens, pose)
             self._kept[camera] = outlook, buffer
-        return buffer
+        return buffer, size * (len(X_WC) > 1)
 
-    def _paint(self, buffer: Buffer, lens: Intrinsics, X_WC: np.ndarray) -> None:
+    def _paint(self, backdrop: Any, lens: Intrinsics, X_WC: np.ndarray) -> None:
         def paint(kernel: Any, renderer: WarpRenderer, window: Intrinsics, *arguments: Any) -> None:
             renderer.render([View(window, X_WC, (0,), poses.IDENTITY[None], light=LIGHT)])
             inputs = [renderer.viewports.array, renderer.pixels.array, self._ground, *arguments]
@@ -70,11 +80,10 @@ class Backdrops:
 
         is_above = X_WC[:3] @ self._plane[:3] + self._plane[3] > 0
         near, far = (self._above, self._below) if is_above else (self._below, self._above)
-        buffer.reserve(lens.width * lens.height)
         self._window.write(np.array([lens.width, lens.height, -1, -1]))
         table = self._sides.array, self._texture.array
-        paint(kernels.paint_near_side, near, lens, *table, buffer.array, self._window.array)
+        paint(kernels.paint_near_side, near, lens, *table, backdrop, self._window.array)
         left, top, right, bottom = self._window.read(4).tolist()
         if right >= 0:
             clear = lens.cropped(left, top, right + 1 - left, bottom + 1 - top)
-            paint(kernels.paint_far_side, far, clear, top * lens.width + left, lens.width, buffer.array)
+            paint(kernels.paint_far_side, far, clear, top * lens.width + left, lens.width, backdrop)

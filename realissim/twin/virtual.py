@@ -6,18 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import warp as wp
 
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
 from realissim.scene.description import Scene, VirtualCamera
 from realissim.scene.lighting import LIGHT
-from realissim.splatting.buffers import Buffer
 from realissim.splatting.renderer import View
-from realissim.splatting.warp_renderer import WarpRenderer
-from realissim.twin import virtual_kernels as kernels
-from realissim.twin.backdrop import Backdrops
-from realissim.twin.parts import first_link_part, link_poses, object_parts, placed_parts
+from realissim.twin.canvas import Canvas
+from realissim.twin.parts import link_poses, placed_parts
 from realissim.twin.snapshot import Snapshot
 
 
@@ -64,24 +60,11 @@ class VirtualCameras:
     """One thread at a time. A picture depends on its snapshot alone, not on what was drawn before."""
 
     def __init__(self, scene: Scene, device: str = "cpu") -> None:
-        self._scene, self._device = scene, device
-        self._renderer, self._backdrops = WarpRenderer(scene.gaussians, device), Backdrops(scene, device)
-        self._parts = object_parts(scene)
-        self._colors = {item.name: item.gaussians.colors for item in scene.objects}
-        parts = [self._parts[item.name] for item in scene.objects]
-        parts += range(first_link_part(scene), first_link_part(scene) + len(scene.links))
-        labels = np.zeros(len(parts) + 1, np.uint16)  # the renderer counts parts from 1
-        labels[np.array(parts, int) + 1] = list(label_names(scene))
-        self._labels = Buffer.holding(labels, wp.uint16, device)
-        self._outputs = [Buffer(dtype, device) for dtype in (wp.vec3ub, wp.float32, wp.uint16)]
-        wp.load_module(kernels, device)  # now, and not in the middle of a run
+        self._scene, self._canvas = scene, Canvas(scene, device)
 
     def render(self, snapshot: Snapshot, cameras: Sequence[VirtualCamera]) -> dict[str, VirtualImage]:
         """By name, without the cameras whose pose is unknown."""
-        for item in self._scene.objects:
-            if (colors := snapshot.colors.get(item.name, item.gaussians.colors)) is not self._colors[item.name]:
-                self._renderer.recolor(self._parts[item.name], colors)
-                self._colors[item.name] = colors
+        self._canvas.use_colors(snapshot.colors)
         placed = placed_parts(self._scene, snapshot)
         parts, X_WP = tuple(placed), np.reshape(list(placed.values()), (-1, 7))
         deformables = [snapshot.deformables[item.name] for item in self._scene.deformables]
@@ -95,15 +78,5 @@ class VirtualCameras:
         }
 
     def _image(self, camera: str, view: View) -> VirtualImage:
-        renderer, shape = self._renderer, (view.intrinsics.height, view.intrinsics.width)
-        renderer.render([view])
-        size = shape[0] * shape[1]
-        for output in self._outputs:
-            output.reserve(size)
-        backdrop = self._backdrops.of(camera, view.intrinsics, view.X_WC)
-        buffers = (renderer.pixels, renderer.labels, backdrop, self._labels, *self._outputs)
-        wp.launch(kernels.compose, size, [buffer.array for buffer in buffers], device=self._device)
-        rgb, depth, labels = (output.read(size).copy() for output in self._outputs)
-        return VirtualImage(
-            rgb.reshape(*shape, 3), depth.reshape(shape), labels.reshape(shape), view.intrinsics, view.X_WC
-        )
+        rgb, depth, labels = (drawn[0].copy() for drawn in self._canvas.draw(camera, [view]))
+        return VirtualImage(rgb, depth, labels, view.intrinsics, view.X_WC)

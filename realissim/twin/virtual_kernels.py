@@ -94,6 +94,15 @@ def sight(view: Viewport, ground: Ground, x: int, y: int) -> tuple[wp.vec3, floa
 
 
 @wp.func
+def with_floor(pixel: Backdrop, ground: Ground, altitude: float, descent: float) -> Backdrop:
+    """And the void beyond it."""
+    depth = (altitude + ground.height) / descent
+    if depth > 0.0 and depth < HORIZON:
+        return with_layer(pixel, ground.color * wp.where(ground.sides > 0, FLOOR_SHADE, 1.0), 1.0, depth)
+    return with_layer(pixel, wp.vec3(VOID), 1.0, 0.0)
+
+
+@wp.func
 def with_hiding_depth(pixel: Backdrop, altitude: float, descent: float) -> Backdrop:
     result = pixel
     result.hides_from = wp.where(pixel.depth > 0.0, pixel.depth + HIDING_DEPTH, 1.0e9)
@@ -151,38 +160,65 @@ def paint_far_side(
         return
     _ray, altitude, descent = sight(views[0], ground, x, y)
     pixel = with_splats(pixel, splats[y * views[0].width + x])
-    depth = (altitude + ground.height) / descent
-    if depth > 0.0 and depth < HORIZON:
-        pixel = with_layer(pixel, ground.color * wp.where(ground.sides > 0, FLOOR_SHADE, 1.0), 1.0, depth)
-    pixel = with_layer(pixel, wp.vec3(VOID), 1.0, 0.0)
-    backdrop[corner + y * width + x] = with_hiding_depth(pixel, altitude, descent)
+    backdrop[corner + y * width + x] = with_hiding_depth(
+        with_floor(pixel, ground, altitude, descent), altitude, descent
+    )
+
+
+@wp.kernel
+def paint_plain(
+    views: wp.array[Viewport], ground: Ground, sides: wp.array[wp.vec3], backdrop: wp.array[Backdrop]
+) -> None:
+    """Both sides at once and for many views, where nothing was scanned."""
+    index, y = wp.tid()
+    view = views[index]
+    for x in range(view.width):
+        ray, altitude, descent = sight(view, ground, x, y)
+        pixel = Backdrop()
+        pixel.clear = 1.0
+        depth = altitude / descent
+        if ground.sides > 0 and depth > 0.0 and depth < HORIZON:
+            if is_on_table(wp.transform_get_translation(view.X_WC) + ray * depth, sides, ground.sides):
+                pixel = with_layer(pixel, ground.color, 1.0, depth)
+        if pixel.clear > 0.0:
+            pixel = with_floor(pixel, ground, altitude, descent)
+        backdrop[view.first_pixel + y * view.width + x] = with_hiding_depth(pixel, altitude, descent)
 
 
 @wp.kernel
 def compose(
+    width: int,
+    height: int,
+    stride: int,
     pixels: wp.array[vec8],
     parts: wp.array[int],
-    backdrop: wp.array[Backdrop],
+    backdrops: wp.array[Backdrop],
+    backdrop_tints: wp.array[wp.vec3],
     label_of_part: wp.array[wp.uint16],
     rgb: wp.array[wp.vec3ub],
     depth: wp.array[float],
     labels: wp.array[wp.uint16],
 ) -> None:
-    at = wp.tid()
-    color = backdrop[at].color
-    distance = backdrop[at].depth
-    part = int(0)
-    alpha = pixels[at][7]
-    if alpha > 0.0 and pixels[at][6] < backdrop[at].hides_from * alpha:
-        pixel = pixels[at]
-        cover = 1.0 / wp.max(alpha, SOLID)
-        color = wp.vec3(pixel[0], pixel[1], pixel[2]) * cover + color * (1.0 - alpha * cover)
-        part = parts[at]
-        if part > 0:
-            distance = wp.max(pixel[6] / alpha, 0.0)
-    rgb[at] = wp.vec3ub(byte(color[0]), byte(color[1]), byte(color[2]))
-    depth[at] = distance
-    labels[at] = label_of_part[part]
+    """The views' backdrops lie `stride` pixels apart."""
+    view, y = wp.tid()
+    tint = backdrop_tints[view]
+    for x in range(width):
+        at = (view * height + y) * width + x
+        backdrop = backdrops[view * stride + y * width + x]
+        color = wp.cw_mul(backdrop.color, tint)
+        distance = backdrop.depth
+        part = int(0)
+        alpha = pixels[at][7]
+        if alpha > 0.0 and pixels[at][6] < backdrop.hides_from * alpha:
+            pixel = pixels[at]
+            cover = 1.0 / wp.max(alpha, SOLID)
+            color = wp.vec3(pixel[0], pixel[1], pixel[2]) * cover + color * (1.0 - alpha * cover)
+            part = parts[at]
+            if part > 0:
+                distance = wp.max(pixel[6] / alpha, 0.0)
+        rgb[at] = wp.vec3ub(byte(color[0]), byte(color[1]), byte(color[2]))
+        depth[at] = distance
+        labels[at] = label_of_part[part]
 
 
 @wp.func

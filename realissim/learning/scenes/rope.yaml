@@ -1,16 +1,16 @@
 # The stand-in rig's arm and a rope of 24 cm. The rope's centre line is the goal.
 format: 1
 virtual_cameras:
-  wrist:
+  wrist:  # beside the flange, which would otherwise hide the table behind the rod
     parent_link: arm/pusher
-    pose: {position: [-0.075, 0, 0.02], orientation: [0.698, -0.698, 0.1131, -0.1131]}
+    pose: {position: [0.1, 0, 0], orientation: [0.6943, 0.6943, -0.1337, -0.1337]}
     size: [96, 96]
     fov: 1.9
     rate: 10
   top:
-    pose: {position: [0.72, 0, 0.5], orientation: [0.6761, 0.6761, -0.2071, -0.2071]}
+    pose: {position: [0.8, 0, 0.5], orientation: [0.6658, 0.6658, -0.2381, -0.2381]}
     size: [96, 96]
-    fov: 0.9
+    fov: 0.88
     rate: 10
 robots:
   arm:

@@ -1,0 +1,55 @@
+"""Turns views of a scene into finished pictures. The live twin and batches of worlds both draw with it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import warp as wp
+
+from realissim.scene.description import Scene
+from realissim.splatting.buffers import Buffer
+from realissim.splatting.renderer import View
+from realissim.splatting.warp_renderer import WarpRenderer
+from realissim.twin import virtual_kernels as kernels
+from realissim.twin.backdrop import Backdrops
+from realissim.twin.parts import first_link_part, object_parts
+
+
+class Canvas:
+    """One thread at a time. A picture depends on its view alone, not on what is drawn before or beside it."""
+
+    def __init__(self, scene: Scene, device: str) -> None:
+        self._scene, self._device = scene, device
+        self._renderer, self._backdrops = WarpRenderer(scene.gaussians, device), Backdrops(scene, device)
+        self._parts = object_parts(scene)
+        self._colors = {item.name: item.gaussians.colors for item in scene.objects}
+        parts = [self._parts[item.name] for item in scene.objects]
+        parts += range(first_link_part(scene), first_link_part(scene) + len(scene.links))
+        labels = np.zeros(len(parts) + 1, np.uint16)  # the renderer counts parts from 1
+        labels[np.array(parts, int) + 1] = np.arange(1, len(parts) + 1)
+        self._labels, self._tints = Buffer.holding(labels, wp.uint16, device), Buffer(wp.vec3, device)
+        self._outputs = [Buffer(dtype, device) for dtype in (wp.vec3ub, wp.float32, wp.uint16)]
+        wp.load_module(kernels, device)  # now, and not in the middle of a run
+
+    def use_colors(self, learnt: Mapping[str, np.ndarray]) -> None:
+        """As `Snapshot.colors`. The other objects return to the scene's."""
+        for item in self._scene.objects:
+            if (colors := learnt.get(item.name, item.gaussians.colors)) is not self._colors[item.name]:
+                self._renderer.recolor(self._parts[item.name], colors)
+                self._colors[item.name] = colors
+
+    def draw(self, camera: str, views: Sequence[View], backdrop_tints: np.ndarray | None = None) -> list[np.ndarray]:
+        """RGB, depth and labels [N, H, W, ...] of views through one lens. They are valid until the next call."""
+        renderer, lens = self._renderer, views[0].intrinsics
+        shape, size = (len(views), lens.height, lens.width), len(views) * lens.height * lens.width
+        renderer.render(views)
+        for output in self._outputs:
+            output.reserve(size)
+        self._tints.write(np.ones((len(views), 3)) if backdrop_tints is None else backdrop_tints)
+        backdrop, stride = self._backdrops.of(camera, views, renderer.viewports)
+        buffers = (renderer.pixels, renderer.labels, backdrop, self._tints, self._labels, *self._outputs)
+        inputs = [lens.width, lens.height, stride, *(buffer.array for buffer in buffers)]
+        wp.launch(kernels.compose, shape[:2], inputs, device=self._device)
+        rgb, depth, labels = (output.read(size) for output in self._outputs)
+        return [rgb.reshape(*shape, 3), depth.reshape(shape), labels.reshape(shape)]
