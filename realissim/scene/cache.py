@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from realissim.scene import origin
 from realissim.scene.shapes import Gaussians, Particles, Surface
 
 MAX_ENTRIES = 256
@@ -33,10 +34,12 @@ def cached(recipe: str, build: Callable[[set[Path]], Entry]) -> Entry:
     # A damaged archive raises errors of many types, and the answer to each is to build again.
     with contextlib.suppress(Exception), (_folder() / f"{name}.npz").open("rb") as file, np.load(file) as archive:
         arrays = dict(archive)
-        if arrays.pop("digest") == _digest(map(Path, arrays.pop("sources"))):
+        if arrays.pop("digest") == _digest(paths := [Path(source) for source in arrays.pop("sources")]):
+            origin.note(paths)
             return _unflatten(arrays)
     sources: set[Path] = set()
     entry = build(sources)
+    origin.note(sources)
     with contextlib.suppress(OSError, RuntimeError):
         paths = sorted(source.absolute() for source in sources)
         _store(name, {**_flatten(entry), "sources": np.array(paths, str), "digest": _digest(paths)})

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from realissim.geometry.camera import Intrinsics
+from realissim.scene.origin import Origin
 from realissim.scene.robot import Link, Robot
 from realissim.scene.shapes import Gaussians, Particles, Surface
 
@@ -94,6 +95,7 @@ class Scene:
     path: Path | None = None  # the scene file, for messages
     table: Table | None = None  # None: the ground has no end
     surroundings: Gaussians | None = None  # all else that a virtual camera sees, in the world; it touches nothing
+    origin: Origin | None = None  # None: it was not loaded from a file
 
     @cached_property
     def bodies(self) -> tuple[SceneObject, ...]:

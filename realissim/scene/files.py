@@ -6,6 +6,7 @@ import codecs
 from pathlib import Path
 
 from realissim.errors import UserError
+from realissim.scene import origin
 from realissim.scene.names import suggestion
 
 
@@ -30,6 +31,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise UserError(f"{path} is larger than the limit of {limit / 2**20:g} MiB. Check that it is the right file.")
     if data.startswith(b"version https://git-lfs"):
         raise UserError(f"{path} is a Git LFS pointer. Run `git lfs pull` to get the file itself.")
+    origin.note([path])
     return data
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from realissim.errors import UserError
 from realissim.geometry.camera import Intrinsics
-from realissim.scene import limits, placement, schema
+from realissim.scene import limits, origin, placement, schema
 from realissim.scene.bodies import object_from_body_file
 from realissim.scene.description import DEFORMABLE_KINDS, Camera, Scene, SceneObject, Table, VirtualCamera
 from realissim.scene.document import Document
@@ -40,6 +40,13 @@ def load_scene(path: str | Path, robot_descriptions: Mapping[str, str] | None = 
 
 def build_scene(document: Document, entries: schema.SceneFile, texts: Mapping[str, str]) -> Scene:
     """`entries` are those of the document, or some of them."""
+    with origin.noting() as files:
+        scene = _scene(document, entries, texts)
+    content = entries.model_dump(mode="json", exclude_unset=True)
+    return replace(scene, origin=origin.Origin(content, document.path.parent.absolute(), files))
+
+
+def _scene(document: Document, entries: schema.SceneFile, texts: Mapping[str, str]) -> Scene:
     _refuse_unscanned(document, entries)
     scene = Scene(
         robots=tuple(_robot(document, name, entry, texts.get(name)) for name, entry in entries.robots.items()),
