@@ -34,12 +34,6 @@ _FASTEST_TWIST = np.repeat([2.0, 6.0], 3)  # m/s and rad/s
 _JOINT_COST = 0.01  # m^2 of the tool's path that a rad^2 of any joint is worth, when an obstacle deflects the arm
 
 
-def stoppable(distance: np.ndarray, acceleration: np.ndarray, dt: float) -> np.ndarray:
-    """The speeds from which the joints, braking in steps, stop within these distances."""
-    braking, distance = BRAKING * acceleration, np.maximum(distance, 0)
-    return np.minimum(np.sqrt((braking * dt / 2) ** 2 + 2 * braking * distance) - braking * dt / 2, distance / dt)
-
-
 class SimulatedRobot:
     """Has no `positions` until it is placed."""
 
@@ -56,7 +50,7 @@ class SimulatedRobot:
         )
         self.arbiter, self.obstacles = Arbiter(robot, self.limits), Obstacles(scene, robot, proximity)
         self.fingers = Fingers(scene, robot, proximity, self.obstacles.links) if robot.gripper else None
-        self.ik = InverseKinematics(robot, self.limits) if robot.tool_link and limits.names else None
+        self._ik = InverseKinematics(robot, self.limits) if robot.tool_link and limits.names else None
         self.positions: np.ndarray | None = None  # of all joints
         self._velocities, self._was_placed = np.zeros(len(limits.names)), False
         self._steers_tool = False  # the last goal was the tool's, not the joints'
@@ -66,11 +60,6 @@ class SimulatedRobot:
         self.halt()
         self._was_placed = True
         self._put(np.array(positions, float))
-
-    def resume(self, positions: np.ndarray, velocities: np.ndarray) -> None:
-        """As `place`, but with the arm's joints in motion."""
-        self.place(positions)
-        self._velocities, self._steers_tool = np.array(velocities, float), False
 
     def resume(self, positions: np.ndarray, velocities: np.ndarray) -> None:
         """As `place`, but with the arm's joints in motion."""
@@ -132,7 +121,7 @@ class SimulatedRobot:
         bounds, change = self.obstacles.bounds(self._X_WL, np.array([wanted, coasting])), limits.acceleration * dt**2
         # Steering by what the obstacles leave of the wish, or the part that they stop would use up the acceleration.
         wanted, metric = self._around(wanted, bounds, least, most)
-        bend = self.bounded_bend(self._bend(positions, coasting), change)
+        bend = within(self._bend(positions, coasting), -BENDING * change, BENDING * change)
         step = coasting + bend + within(wanted - coasting - bend, -change - bend, change - bend)
         if isinstance(goal, Path):  # at a corner, the joints that start must not keep those that stop from braking
             step = np.where(
@@ -152,9 +141,9 @@ class SimulatedRobot:
     ) -> tuple[np.ndarray, np.ndarray]:
         """What the obstacles leave of a step, and the metric in which that is nearest to it."""
         metric = np.diag(1 / self.limits.unit**2)
-        if self.ik is None or not self._steers_tool:
+        if self._ik is None or not self._steers_tool:
             return deflected(step, metric, bounds, least, most), metric
-        shifts, turns = np.split(self.ik.jacobians.of_link(self._X_WL, self.ik.tool), 2)
+        shifts, turns = np.split(self._ik.jacobians.of_link(self._X_WL, self._ik.tool), 2)
         # A tool that is stopped keeps its orientation; but a turn that is stopped must not drag it from its position.
         weight = np.clip(np.square(shifts @ step).sum() / (np.square(turns @ step).sum() + 1e-18), 1e-4, 1)
         metric = shifts.T @ shifts + weight * (turns.T @ turns + _JOINT_COST * metric)
@@ -162,27 +151,12 @@ class SimulatedRobot:
 
     def _bend(self, positions: np.ndarray, coasting: np.ndarray) -> np.ndarray:
         """What a step must add for the tool to coast straight on, which the joints do not."""
-        if self.ik is None or not self._steers_tool:
+        if self._ik is None or not self._steers_tool:
             return np.zeros_like(coasting)
-        return self.ik.step(*self._straight_on(positions, coasting))
-
-    def _straight_on(self, positions: np.ndarray, coasting: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where the joints coast to, and where the tool would if it went straight on."""
-        assert self.ik is not None
-        around = np.stack([positions] * 3)
-        around[..., self.limits.columns] += np.stack([-coasting, 0 * coasting, coasting])
-        X_before, X_WT = self.ik.tool_pose(around[:2])
-        return around[2], poses.displace(X_WT, poses.displacement(X_before, X_WT))
-
-    def steering(self, positions: np.ndarray, coasting: np.ndarray, X_WT: np.ndarray) -> np.ndarray:
-        """[2, W, arm joints] for a batch of worlds: the changes that start the tools towards `X_WT`, and the bends."""
-        assert self.ik is not None
-        coasted, X_straight = self._straight_on(positions, coasting)
-        return self.ik.step(np.stack([positions, coasted]), np.stack([X_WT, X_straight]))
-
-    @staticmethod
-    def bounded_bend(bend: np.ndarray, change: np.ndarray) -> np.ndarray:
-        return within(bend, -BENDING * change, BENDING * change)
+        around = np.tile(positions, (2, 1))
+        around[:, self.limits.columns] += [-coasting, coasting]
+        X_WT = self._X_WL[self._ik.tool]
+        return self._ik.step(around[1], poses.displace(X_WT, poses.displacement(self._ik.tool_pose(around[0]), X_WT)))
 
     def _move_fingers(self, dt: float, particles: Mapping[str, np.ndarray]) -> None:
         if self.fingers is None or self.arbiter.grip is None or self.positions is None:
@@ -205,21 +179,23 @@ class SimulatedRobot:
             on_path, velocities, left = goal.advance(dt)
             most = self._stoppable(left + np.abs(on_path - arm), dt)
             return (velocities + self._towards(on_path - arm, dt)).clip(-most, most)
-        if goal is None or self.ik is None:
+        if goal is None or self._ik is None:
             return np.zeros_like(arm)
         if isinstance(goal, ToolPose):
-            return self._towards(self.ik.step(positions, goal.X_WT), dt)
-        X_WT, twist = self._X_WL[self.ik.tool], within(goal.twist, -_FASTEST_TWIST, _FASTEST_TWIST)
+            return self._towards(self._ik.step(positions, goal.X_WT), dt)
+        X_WT, twist = self._X_WL[self._ik.tool], within(goal.twist, -_FASTEST_TWIST, _FASTEST_TWIST)
         if goal.in_tool_axes:
             twist = poses.rotate(X_WT[3:], twist.reshape(2, 3)).ravel()
         # No further than the joints can go, and solved exactly: along a tangent the tool would drift off its line.
-        first = self.ik.step(positions, poses.displace(X_WT, twist * dt))
+        first = self._ik.step(positions, poses.displace(X_WT, twist * dt))
         share = 1 / max(np.abs(first / (limits.velocity * dt)).max(), 1)
-        return (self.ik.solve(positions, poses.displace(X_WT, twist * dt * share), 2)[limits.columns] - arm) / dt
+        return (self._ik.solve(positions, poses.displace(X_WT, twist * dt * share), 2)[limits.columns] - arm) / dt
 
     def _towards(self, error: np.ndarray, dt: float) -> np.ndarray:
         most = np.minimum(self.limits.velocity, self._stoppable(np.abs(error), dt))
         return within(error / dt, -most, most)
 
     def _stoppable(self, distance: np.ndarray, dt: float) -> np.ndarray:
-        return stoppable(distance, self.limits.acceleration, dt)
+        """The speeds from which the joints, braking in steps, stop within these distances."""
+        braking, distance = BRAKING * self.limits.acceleration, np.maximum(distance, 0)
+        return np.minimum(np.sqrt((braking * dt / 2) ** 2 + 2 * braking * distance) - braking * dt / 2, distance / dt)

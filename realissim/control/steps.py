@@ -9,10 +9,10 @@ from realissim.control.obstacles import Bounds
 
 
 def within(vector: np.ndarray, least: np.ndarray, most: np.ndarray) -> np.ndarray:
-    """Each vector [..., N] shortened to fit, with its direction kept."""
-    allowed, size = np.where(vector < 0, -least, most), np.abs(vector)
-    shares = np.where(size > allowed + 1e-12, allowed / np.maximum(size, 1e-12), 1)
-    return (vector * shares.min(-1, keepdims=True, initial=1)).clip(least, most)
+    """Shortened to fit, with its direction kept."""
+    allowed = np.where(vector < 0, -least, most)
+    over = np.abs(vector) > allowed + 1e-12
+    return (vector * (allowed[over] / np.abs(vector[over])).min(initial=1)).clip(least, most)
 
 
 def deflected(

@@ -36,7 +36,7 @@ class PushT(Pushing):
         spread: Sequence[float] = (0.06, 0.09),
         reach: Sequence[float] = (0.19, 0.22),
         tolerance: Sequence[float] = (0.01, np.radians(5)),
-        time_limit: float = 40.0,
+        time_limit: float = 30.0,
     ) -> None:
         self.scene = scene = scene or load_scene(SCENES / "pusht.yaml")
         self.item = item = choose("rigid object", object, scene.bodies, scene)
@@ -126,7 +126,8 @@ class PushT(Pushing):
     def action_frame(self, history: Observations) -> tuple[np.ndarray, np.ndarray]:
         origins, axes = super().action_frame(history)
         if "objects" in history:
-            cos, sin = history["objects"][:, -1, 2:].T
+            yaws = np.arctan2(history["objects"][:, -1, 3], history["objects"][:, -1, 2])
+            cos, sin = np.cos(yaws), np.sin(yaws)
             axes = np.stack([np.c_[cos, -sin], np.c_[sin, cos]], 1)
         return origins, axes
 
