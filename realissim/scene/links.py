@@ -35,7 +35,10 @@ def robot_from_urdf(
         raise UserError(f"{path or 'the robot description'}: {error}") from error
     return Robot(
         name=name,
-        links=tuple(Link(s.name, built.get(f"surface{i}"), built.get(f"skin{i}")) for i, s in enumerate(shapes)),
+        links=tuple(
+            Link(shape.name, *(built.get(f"{key}{i}") for key in ("surface", "skin", "visual")))
+            for i, shape in enumerate(shapes)
+        ),
         joint_names=tuple(joint.name for joint in joints if joint.kind != "fixed" and joint.mimics is None),
         pose=pose,
         joint_states_topics=("/joint_states",),
@@ -61,6 +64,8 @@ def _build(links: Sequence[LinkShapes], sources: set[Path]) -> cache.Entry:
             raise UserError(f"link '{link.name}': {error}") from error
         if shells:
             built[f"skin{index}"], built[f"surface{index}"] = link_skin(shells[0]), shells[-1].surface
+        if len(shells) > 1:
+            built[f"visual{index}"] = shells[0].surface
     return built
 
 

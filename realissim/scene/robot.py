@@ -21,6 +21,7 @@ class Link:
     name: str
     surface: Surface | None  # what touches objects
     gaussians: Gaussians | None  # what cameras see
+    visual: Surface | None = None  # the mesh that the Gaussians skin, if that is not `surface`
 
 
 @dataclass(frozen=True)
