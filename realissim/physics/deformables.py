@@ -12,7 +12,7 @@ from realissim.geometry import poses
 from realissim.physics import particle_layout_kernels as layout
 from realissim.physics.elements import elements_of
 from realissim.physics.layout_kernels import Answer, ModelArrays, Mover, WorldArrays
-from realissim.physics.mirror import Mirror
+from realissim.physics.mirror import Mirror, clear_rows
 from realissim.physics.particle_correction_kernels import Spring
 from realissim.physics.particle_kernels import correct_particles, step_particles
 from realissim.physics.particle_model import particle_model
@@ -121,6 +121,14 @@ class Deformables:
             self._remembered_count.upload()
         self._particles.upload()
         return moved
+
+    def restart(self, particle_poses: np.ndarray, twists: np.ndarray, worlds: np.ndarray) -> None:
+        """As `Simulator.restart`."""
+        all_poses, all_twists = self.poses(), self.twists()
+        all_poses[worlds], all_twists[worlds] = particle_poses, twists
+        self._particles.host["position"][worlds] = np.nan  # so that they count as moved, wherever they were
+        self.place(all_poses, all_twists)
+        clear_rows(worlds, self._state.answers)
 
     def download(self) -> None:
         self._particles.download()

@@ -17,6 +17,13 @@ def packed(struct: Any, parts: list[np.ndarray], device: str) -> wp.array:
     return wp.array(np.concatenate([empty, *parts], dtype=empty.dtype), struct, device=device)  # keeps Warp's padding
 
 
+def clear_rows(rows: np.ndarray, *arrays: wp.array) -> None:
+    for run in np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1):
+        for array in arrays:
+            if len(run) and array.size:
+                array[int(run[0]) : int(run[-1]) + 1].zero_()
+
+
 class Mirror:
     """A device array and its view on the host. On the CPU they are the same memory, and nothing is copied."""
 

@@ -15,7 +15,7 @@ from realissim.physics.collision_kernels import PAIR_CONTACTS
 from realissim.physics.contact_kernels import Row
 from realissim.physics.correction_kernels import Pull, correct_worlds
 from realissim.physics.layout_kernels import NOT_FINITE, Answer, Contact, Mover, WorldArrays
-from realissim.physics.mirror import Mirror
+from realissim.physics.mirror import Mirror, clear_rows
 from realissim.physics.model import Model
 from realissim.physics.step_kernels import LONGEST_SUBSTEP, step_worlds
 from realissim.scene.description import Scene
@@ -109,6 +109,21 @@ class Simulator:
         self._twists.host[:] = state.body_twists
         for mirror in (self._poses, self._active, self._twists):
             mirror.upload()
+
+    def restart(self, state: State, worlds: np.ndarray) -> None:
+        """Sets the worlds with these indices, which then move as new ones would. The others keep every bit."""
+        _require_finite(**vars(state))
+        bodies, links = self.model.bodies, self.model.links
+        body_poses, link_poses = _normalised(state.body_poses), _normalised(state.link_poses)
+        if self.deformables:
+            self.deformables.restart(_normalised(state.particle_poses), state.particle_twists, worlds)
+        self._poses.host[worlds, bodies], self._poses.host[worlds, links] = body_poses, link_poses
+        self._active.host[worlds, bodies], self._active.host[worlds, links] = state.body_active, state.link_active
+        self._twists.host[worlds], self._support.host[worlds] = state.body_twists, 0
+        for mirror in (self._poses, self._active, self._twists, self._support):
+            mirror.upload()
+        arrays = self._arrays
+        clear_rows(worlds, arrays.answers, arrays.remembered_count, arrays.loads, arrays.health, self._forgiven)
 
     def step(self, dt: float, link_poses: np.ndarray | None = None) -> None:
         """Advances by `dt` seconds, in which the links move evenly to `link_poses` [W, L, 7] or stay where they are."""
