@@ -38,7 +38,7 @@ class Shape(_Entry):
     cameras: dict[str, tuple[int, int]] = {}  # height and width
     history: int = Field(2, ge=1, le=64)  # observations
     chunk: int = Field(8, ge=1, le=256)  # actions that it gives at once
-    width: int = Field(256, ge=8, le=4096)
+    width: int = Field(128, ge=8, le=4096)
 
 
 class Description(_Entry):

@@ -17,6 +17,7 @@ except ImportError:
 
 EMBEDDING = 32  # what the pictures say beyond where the objects are
 _TIME_FREQUENCIES = 4
+_FREQUENCIES = (1.5, 4.0)  # rad a standard deviation: with waves of its inputs, a small network learns sharp edges
 
 
 class Scale(nn.Module):
@@ -91,7 +92,7 @@ class FlowNetwork(nn.Module):
         self.features, self.actions = Scale(shape.features), Scale(shape.chunk, shape.action)
         self.robot, self.objects = Scale(shape.robot), Scale(shape.objects)
         self.eyes = Eyes(shape) if shape.cameras else None
-        inputs = shape.features + EMBEDDING * bool(shape.cameras)
+        inputs = (1 + 2 * len(_FREQUENCIES)) * shape.features + EMBEDDING * bool(shape.cameras)
         self.reader = nn.Sequential(
             nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, width), Block(width), Block(width)
         )
@@ -101,7 +102,8 @@ class FlowNetwork(nn.Module):
 
     def read(self, features: np.ndarray, embedding: Tensor | None) -> Tensor:
         scaled = self.features(features).clamp(-8, 8)
-        return self.reader(scaled if embedding is None else torch.cat([scaled, embedding], 1))
+        waves = [wave(frequency * scaled) for frequency in _FREQUENCIES for wave in (torch.sin, torch.cos)]
+        return self.reader(torch.cat([scaled, *waves, *([] if embedding is None else [embedding])], 1))
 
     def velocity(self, context: Tensor, chunks: Tensor, times: Tensor) -> Tensor:
         """Of scaled chunks [N, chunk, action] at times [N], from noise at 0 to actions at 1."""

@@ -30,7 +30,7 @@ class Recipe:
     cameras: tuple[str, ...] = ()
     pictures: int = 40_000  # rows that are rendered, at most
     real_share: float | None = None
-    width: int = 256
+    width: int = 128
 
 
 def checkpoint_path(folder: Path, step: int) -> Path:

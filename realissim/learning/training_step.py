@@ -36,8 +36,10 @@ class Trainer:
         self._task, self._samples, self._pictures = task, samples, pictures
         self._sampler = Sampler(samples.is_real, real_share)
         self._picture_sampler = Sampler(samples.is_real[pictures.rows], real_share) if pictures else None
+        self._weights, self._averages = list(network.parameters()), list(self.average.parameters())
+        self._statistics = list(zip(self.average.buffers(), network.buffers(), strict=True))
         self._optimizer = torch.optim.AdamW(
-            network.parameters(), betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
+            self._weights, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
         )
 
     def step(self, seed: int, step: int, steps: int) -> dict[str, float]:
@@ -47,13 +49,13 @@ class Trainer:
         self._optimizer.param_groups[0]["lr"] = LEARNING_RATE * warm * (1 + math.cos(math.pi * step / steps)) / 2
         self._optimizer.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
         self._optimizer.step()
         with torch.no_grad():
             share = 1 - min(_AVERAGING, step / (step + 10))
-            for average, now in zip(self.average.parameters(), self.network.parameters(), strict=True):
+            for average, now in zip(self._averages, self._weights, strict=True):
                 average.lerp_(now, share)
-            for kept, now in zip(self.average.buffers(), self.network.buffers(), strict=True):
+            for kept, now in self._statistics:
                 kept.copy_(now)
         return {name: loss.item() for name, loss in losses.items()}
 

@@ -80,7 +80,7 @@ def augment(**given: Any) -> None:
     help="Of the samples that come from real episodes. Default: as in the data.",
 )
 @click.option("--from", "start", type=PATH, metavar="CHECKPOINT", help="Start from its weights.")
-@click.option("--width", type=click.IntRange(8, 4096), default=256, show_default=True, metavar="N", help="Of layers.")
+@click.option("--width", type=click.IntRange(8, 4096), default=128, show_default=True, metavar="N", help="Of layers.")
 @click.option("--seed", type=SEED, default=0, show_default=True, metavar="N")
 @task_options.task
 @task_options.scene
