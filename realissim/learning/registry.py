@@ -6,10 +6,10 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from realissim.errors import UserError
 from realissim.learning.policy import FunctionPolicy, Policy
@@ -17,9 +17,6 @@ from realissim.learning.task import Task
 from realissim.scene.description import Scene
 from realissim.scene.loader import load_scene
 from realissim.scene.names import suggestion
-
-if TYPE_CHECKING:
-    from realissim.recording.episodes import Episode
 
 TASKS = {"pusht": "realissim.learning.pusht:PushT", "rope": "realissim.learning.rope:StraightenRope"}
 CHECKPOINT_SUFFIX = ".safetensors"
@@ -111,29 +108,15 @@ def load_policy(name: str | Path, task: Task) -> Policy:
 
 
 def task_spec(
-    name: str | None,
-    scene: Path | None,
-    options: Mapping[str, Any],
-    policy: str | Path | None = None,
-    episodes: Sequence[Episode] = (),
+    name: str | None, scene: Path | None, options: Mapping[str, Any], policy: str | Path | None = None
 ) -> TaskSpec:
-    """From a command's flags. What they leave open is as in the checkpoint `policy`, or else the `episodes`."""
-    if policy is not None and Path(policy).suffix == CHECKPOINT_SUFFIX:
-        from realissim.learning.checkpoints import read_description
-
-        source, known = policy, read_description(Path(policy)).task.model_dump()
-    elif named := [each for each in episodes if recorded_task(each)]:
-        source, known = named[0].path, recorded_task(named[0])
-    else:
+    """From a command's flags. What they leave open is as the `policy` was trained, if that is a checkpoint."""
+    if policy is None or Path(policy).suffix != CHECKPOINT_SUFFIX:
         return TaskSpec(name or "pusht", scene, dict(options))
-    if name is None and known["name"] not in TASKS:
-        raise UserError(f"{source} is of the task '{known['name']}'. Name its code with --task file.py:Class.")
-    is_same = name in (None, known["name"]) or (name not in TASKS and known["name"] not in TASKS)
-    return TaskSpec(name or known["name"], scene, {**(known["options"] if is_same else {}), **options})
+    from realissim.learning.checkpoints import read_description
 
-
-def recorded_task(episode: Episode) -> dict[str, Any]:
-    """Its "name" and "options"; empty if the episode does not say."""
-    task = episode.metadata.get("task")
-    is_whole = isinstance(task, dict) and isinstance(task.get("name"), str) and isinstance(task.get("options"), dict)
-    return task if is_whole else {}  # type: ignore[return-value]
+    trained = read_description(Path(policy)).task
+    if name is None and trained.name not in TASKS:
+        raise UserError(f"{policy} was trained on the task '{trained.name}'. Name its code with --task file.py:Class.")
+    is_same = name in (None, trained.name) or trained.name not in TASKS
+    return TaskSpec(name or trained.name, scene, {**(trained.options if is_same else {}), **options})

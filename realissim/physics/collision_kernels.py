@@ -5,7 +5,8 @@
 
 import warp as wp
 
-from realissim.physics.distance_kernels import FAR, MAX_DEPTH, nearest_along_edge, recall_nearest
+from realissim.physics.carrying_kernels import SPARE_REACH, carry_on, note_search
+from realissim.physics.distance_kernels import FAR, MAX_DEPTH, last_answer, nearest_along_edge, recall_nearest
 from realissim.physics.layout_kernels import (
     TOO_MANY_CONTACTS,
     Contact,
@@ -14,6 +15,7 @@ from realissim.physics.layout_kernels import (
     Nearest,
     Node,
     WorldArrays,
+    center_of,
     is_link,
     table_inset,
 )
@@ -32,7 +34,7 @@ def distance_to_box(point: wp.vec3, lower: wp.vec3, upper: wp.vec3) -> float:
 @wp.func
 def is_over_edge(model: ModelArrays, worlds: WorldArrays, world: int, body: int, reach: float) -> bool:
     """Such a body touches the table's mesh and the floor, and any other only the plane of the table's top."""
-    return table_inset(model, worlds.movers[world, body].position) < model.shapes[body].radius + reach
+    return table_inset(model, center_of(worlds.movers[world, body])) < model.shapes[body].radius + reach
 
 
 @wp.func
@@ -46,7 +48,7 @@ def may_touch(model: ModelArrays, worlds: WorldArrays, world: int, body: int, ot
         return False
     a = model.shapes[body]
     b = model.shapes[other]
-    offset = worlds.movers[world, other].position - worlds.movers[world, body].position
+    offset = center_of(worlds.movers[world, other]) - center_of(worlds.movers[world, body])
     if b.first_node == b.end_node or wp.length(offset) > a.radius + b.radius + reach:
         return False
     b_in_a = wp.quat_rotate_inv(worlds.movers[world, body].rotation, offset)
@@ -63,7 +65,7 @@ def closing_speed(model: ModelArrays, movers: wp.array[Mover], body: int, other:
     a = movers[body]
     b = movers[other]
     at_center = a.velocity - b.velocity - wp.cross(b.spin, a.position - b.position)
-    return wp.length(at_center) + wp.length(a.spin - b.spin) * model.shapes[body].radius
+    return wp.length(at_center) + wp.length(a.spin - b.spin) * (model.shapes[body].radius + wp.length(a.offset))
 
 
 @wp.func
@@ -134,7 +136,7 @@ def collide_particles(
     if target == model.ground and is_over_edge(model, worlds, world, owner, reach):
         frame.position -= wp.quat_rotate(frame.rotation, wp.vec3(0.0, 0.0, model.table_height))
     axes = wp.quat_to_matrix(wp.quat_inverse(frame.rotation) * source.rotation)
-    origin = wp.quat_rotate_inv(frame.rotation, source.position - frame.position)
+    origin = wp.quat_rotate_inv(frame.rotation, center_of(source) - center_of(frame))
     count = int(end)
     index = int(model.shapes[owner].first_node)
     end_node = model.shapes[owner].end_node
@@ -148,12 +150,18 @@ def collide_particles(
         nearest.distance = FAR
         if target == model.ground:
             # No edge or face comes closer to a plane than its corners do.
-            if node.is_corner != 0 or not is_leaf:
+            if node.has_corner != 0:
                 nearest = Nearest(point[2], wp.vec3(0.0, 0.0, 1.0), point)
         elif distance_to_box(point, shape.lower, shape.upper) < node.radius + reach:
-            slack = wp.where(is_leaf, 0.0, 0.15 * node.radius)
-            nearest = recall_nearest(answers, slot, shape.mesh, point, slack, node.radius + reach)
-            nearest.distance -= slack
+            known = last_answer(answers, slot, shape.mesh)
+            moved = wp.length(point - known.point)
+            edge_gap = known.distance - wp.abs(wp.dot(known.normal, axes * node.half_edge)) - moved
+            if not is_leaf and known.distance < node.radius + reach and moved < 0.5 * node.radius:
+                nearest = known  # to look inside a sphere is never wrong
+            elif not is_leaf or known.distance == FAR or edge_gap < reach:
+                slack = wp.where(is_leaf, 0.0, 0.15 * node.radius)
+                nearest = recall_nearest(answers, slot, shape.mesh, point, slack, node.radius + reach)
+                nearest.distance -= slack
         index = node.skip
         if nearest.distance < node.radius + reach:
             index = particle + 1
@@ -168,7 +176,7 @@ def collide_particles(
                     if count == contacts.shape[0]:
                         worlds.health[world] = TOO_MANY_CONTACTS
                         return count
-                    arm = wp.quat_rotate(frame.rotation, nearest.point)
+                    arm = wp.quat_rotate(frame.rotation, nearest.point - frame.offset)
                     owner_arm = arm + (frame.position - source.position)
                     contact = Contact()
                     contact.body = wp.min(owner, target)
@@ -198,13 +206,37 @@ def find_contacts(model: ModelArrays, worlds: WorldArrays, world: int, least_rea
                 reach = wp.max(reach, GRIP_SLACK)
             if may_touch(model, worlds, world, body, other, reach):
                 first = count
+                may_carry = h > 0.0 and is_link(model, other)
+                if may_carry and links_near < 2:
+                    count = carry_on(model, worlds, world, body, other, first, h)
+                    if count > first:
+                        continue
+                    reach += SPARE_REACH
                 for side in range(wp.where(other == model.ground, 1, 2)):
                     owner = wp.where(side == 0, body, other)
                     count = collide_particles(model, worlds, world, owner, body + other - owner, reach, first, count)
                 if count > first:
                     recall_forces(contacts, first, count, worlds.remembered[world], worlds.remembered_count[world])
                     count = thin_out(contacts, first, count)
+                    if may_carry:
+                        note_search(model, worlds, world, body, other, reach, first, count)
     return count
+
+
+@wp.func
+def is_link_near(model: ModelArrays, worlds: WorldArrays, world: int, duration: float) -> bool:
+    """Whether a link may touch or grip one of the resting bodies within `duration`."""
+    for body in range(model.body_count):
+        for link in range(model.body_count, model.first_fixture):
+            reach = GRIP_SLACK + closing_speed(model, worlds.movers[world], body, link) * duration
+            if may_touch(model, worlds, world, body, link, reach):
+                if reach > MAX_DEPTH:
+                    return True
+                for side in range(2):
+                    owner = wp.where(side == 0, body, link)
+                    if collide_particles(model, worlds, world, owner, body + link - owner, reach, 0, 0) > 0:
+                        return True
+    return False
 
 
 @wp.func

@@ -170,6 +170,7 @@ def correct_worlds(
     pulls = all_pulls[world]
     contacts = worlds.contacts[world]
     load_movers(model, worlds, world)
+    worlds.rested[world] = 0.0
     for body in range(model.body_count):
         if worlds.active[world, body] == 0:
             pulls[body].target = wp.spatial_vector()

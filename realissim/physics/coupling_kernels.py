@@ -6,7 +6,7 @@ then go through the same time, and the body yields to what they press more or le
 
 import warp as wp
 
-from realissim.physics.layout_kernels import ModelArrays, Mover, WorldArrays, store_body, turned
+from realissim.physics.layout_kernels import ModelArrays, Mover, WorldArrays, at_center, store_body, turned
 from realissim.physics.particle_layout_kernels import ParticleWorlds, Yielding
 
 wp.set_module_options({"enable_backward": False})
@@ -77,6 +77,8 @@ def hand_back(solids: ModelArrays, worlds: WorldArrays, state: ParticleWorlds, w
         own = state.yielding[world, body]
         if wp.length_sq(own.impulse) > 0.0:
             worlds.movers[world, body] = state.movers[world, body]
-            store_body(solids, worlds, world, body, worlds.twists[world, body] + own.twist)
+            change = at_center(state.movers[world, body], own.twist)
+            store_body(solids, worlds, world, body, worlds.twists[world, body] + change)
+            worlds.rested[world] = 0.0
         load = worlds.loads[world, body] + own.impulse / duration
         worlds.loads[world, body] = wp.where(own.touched != 0, load, wp.spatial_vector())

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from realissim.geometry import poses
 from realissim.physics import particle_layout_kernels as layout
 from realissim.physics.elements import elements_of
+from realissim.physics.launches import SplitLaunch
 from realissim.physics.layout_kernels import Answer, ModelArrays, Mover, WorldArrays
 from realissim.physics.mirror import Mirror, clear_rows
 from realissim.physics.particle_correction_kernels import Spring
@@ -22,6 +23,7 @@ from realissim.scene.state import ParticleCorrection
 UNSEEN_SIGMA = 0.02  # m; how loosely a correction holds a particle in the directions that no camera sees
 TOUCHES_PER_FACET = 3
 ANSWERS_PER_FACET = 8
+WORLDS_PER_THREAD = 2
 MAX_FIRMNESS = 100.0  # times the scene's stiffness over mass; the steps grow in number with its root
 MAX_SHEAR = 0.5  # rad between a rope and the frames of its particles; a state with more is given new frames
 
@@ -59,13 +61,10 @@ class Deformables:
         state.bounds = scratch(len(parts), layout.Box)
         state.bunches = scratch(-(-len(model.outer) // layout.BUNCH), layout.Box)
         self._tensions = scratch(len(model.ties), wp.vec2)
-        self.substep, self._correct = (
-            wp.launch(kernel, count, [solids, worlds, model, state, *inputs], device=device, record_cmd=True)
-            for kernel, inputs in (
-                (step_particles, [timing]),
-                (correct_particles, [self._springs.array, self._tensions]),
-            )
-        )
+        shared = [solids, worlds, model, state]
+        self.substep = SplitLaunch(step_particles, count, [*shared, timing], device, WORLDS_PER_THREAD)
+        correct_inputs = [*shared, self._springs.array, self._tensions]
+        self._correct = wp.launch(correct_particles, count, correct_inputs, device=device, record_cmd=True)
         self._scene_masses = np.array([item.mass for item in scene.deformables])
         self.set_parameters(
             mass=self._scene_masses, friction=[item.friction for item in scene.deformables], stiffness=1
@@ -104,31 +103,37 @@ class Deformables:
         """Teleports. Returns the worlds [W] in which a particle moved, and which forget their contacts."""
         particles = self._particles.host
         moved = ~(np.abs(particle_poses - self.poses()) <= 1e-6).all((1, 2))
-        particles["velocity"], particles["spin"] = twists[..., :3], twists[..., 3:]
         if moved.any():
-            placed = np.broadcast_to(particle_poses, (*particles.shape, 7))[moved]
-            for item, own in zip(self._scene.deformables, self._scene.particle_slices, strict=True):
-                if item.kind == "rope":
-                    placed[:, own, 3:] = _along_rope(item.particles.positions, placed[:, own])
-            particles["position"][moved], particles["rotation"][moved] = placed[..., :3], placed[..., 3:]
-            for name in ("push", "drag", "held", "force", "torque"):
-                particles[name][moved] = 0
-            self._cell_rotations.download()
-            self._remembered_count.download()
-            self._cell_rotations.host[moved] = placed[:, self._cell_corners, 3:]
-            self._remembered_count.host[moved] = 0
-            self._cell_rotations.upload()
-            self._remembered_count.upload()
+            self._put(np.broadcast_to(particle_poses, (*particles.shape, 7))[moved], np.flatnonzero(moved))
+        particles["velocity"], particles["spin"] = twists[..., :3], twists[..., 3:]
         self._particles.upload()
         return moved
 
-    def restart(self, particle_poses: np.ndarray, twists: np.ndarray, worlds: np.ndarray) -> None:
-        """As `Simulator.restart`."""
-        all_poses, all_twists = self.poses(), self.twists()
-        all_poses[worlds], all_twists[worlds] = particle_poses, twists
-        self._particles.host["position"][worlds] = np.nan  # so that they count as moved, wherever they were
-        self.place(all_poses, all_twists)
-        clear_rows(worlds, self._state.answers)
+    def restart(self, particle_poses: np.ndarray, twists: np.ndarray, rows: np.ndarray) -> None:
+        """Teleports the worlds `rows`, and they forget all that was before."""
+        particles, picked = self._particles.host, np.isin(np.arange(len(self._particles.host)), rows)
+        for name in set(particles.dtype.names) - {"inverse_mass", "inverse_inertia"}:
+            particles[name][rows] = 0
+        self._put(np.broadcast_to(particle_poses, (len(rows), particles.shape[1], 7)).copy(), rows)
+        particles["velocity"][rows], particles["spin"][rows] = twists[..., :3], twists[..., 3:]
+        self._particles.upload()
+        for array in (self._state.answers, self._state.moments):
+            clear_rows(array, picked)
+
+    def _put(self, placed: np.ndarray, rows: np.ndarray) -> None:
+        particles = self._particles.host
+        for item, own in zip(self._scene.deformables, self._scene.particle_slices, strict=True):
+            if item.kind == "rope":
+                placed[:, own, 3:] = _along_rope(item.particles.positions, placed[:, own])
+        particles["position"][rows], particles["rotation"][rows] = placed[..., :3], placed[..., 3:]
+        for name in ("push", "drag", "held", "force", "torque"):
+            particles[name][rows] = 0
+        self._cell_rotations.download()
+        self._remembered_count.download()
+        self._cell_rotations.host[rows] = placed[:, self._cell_corners, 3:]
+        self._remembered_count.host[rows] = 0
+        self._cell_rotations.upload()
+        self._remembered_count.upload()
 
     def download(self) -> None:
         self._particles.download()

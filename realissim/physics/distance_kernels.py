@@ -1,7 +1,7 @@
 """Signed distances to a triangle mesh, with a memory of earlier answers.
 
-An answer holds in the mesh's own frame for ever, so the memory is never cleared. Things in contact move little against
-each other, and most questions are answered from it.
+An answer holds in the mesh's own frame for ever, and is forgotten only so that a world may start afresh. Things in
+contact move little against each other, and most questions are answered from the memory.
 """
 
 # Warp gives a struct its constructor, which mypy cannot see.
@@ -45,6 +45,8 @@ def recall_nearest(
     """
     place = slot & (answers.shape[0] - 1)
     known = answers[place].nearest
+    limit = beyond + MAX_DEPTH
+    within = float(limit)
     if answers[place].mesh == mesh:
         offset = point - known.point
         moved = wp.length(offset)
@@ -53,10 +55,19 @@ def recall_nearest(
             return Nearest(FAR, wp.vec3(), point)
         if known.distance < FAR and moved < SAME_POINT + slack + 0.2 * wp.max(clear, 0.0):
             return Nearest(known.distance + wp.dot(known.normal, offset), known.normal, point)
-    limit = beyond + MAX_DEPTH
-    nearest = nearest_surface(mesh, point, limit)
+        within = wp.min(limit, wp.abs(known.distance) + moved + SAME_POINT)
+    nearest = nearest_surface(mesh, point, within)
     answers[place] = Answer(mesh, limit, nearest)
     return nearest
+
+
+@wp.func
+def last_answer(answers: wp.array[Answer], slot: int, mesh: wp.uint64) -> Nearest:
+    """Its distance is `FAR` if there is none."""
+    answer = answers[slot & (answers.shape[0] - 1)]
+    if answer.mesh == mesh:
+        return answer.nearest
+    return Nearest(FAR, wp.vec3(), wp.vec3())
 
 
 @wp.func

@@ -15,6 +15,7 @@ from realissim.physics.layout_kernels import (
     Nearest,
     Shape,
     WorldArrays,
+    center_of,
     is_link,
     table_inset,
 )
@@ -106,7 +107,7 @@ def is_near(shape: Shape, mover: Mover, bounds: Box, reach: float) -> bool:
     if shape.first_node == shape.end_node:
         return False
     axes = wp.quat_to_matrix(mover.rotation)
-    center = mover.position + axes * (0.5 * (shape.lower + shape.upper))
+    center = center_of(mover) + axes * (0.5 * (shape.lower + shape.upper))
     half = wp.matrix_from_rows(wp.abs(axes[0]), wp.abs(axes[1]), wp.abs(axes[2])) * (0.5 * (shape.upper - shape.lower))
     return distance_to_box(center, bounds.lower - half, bounds.upper + half) < reach
 
@@ -154,7 +155,7 @@ def touch_shapes(
         shape = solids.shapes[target]
         mover = state.movers[world, target]
         axes = wp.quat_to_matrix(mover.rotation)
-        origin = wp.outer(wp.vec3(1.0), mover.position)
+        origin = wp.outer(wp.vec3(1.0), center_of(mover))
         for number in range(model.deformables.shape[0]):
             if worlds.active[world, target] == 0 or not is_near(shape, mover, state.bounds[world, number], reach):
                 continue
@@ -185,7 +186,7 @@ def touch_shapes(
                     height = wp.dot(model.up, weighted_position(particles, touch)) - particles[own[0]].floor
                     downward = wp.max(-wp.dot(touch.normal, model.up), 0.0)
                     touch.gap -= item.radius + wp.clamp(loft - height, 0.0, loft) * downward
-                    touch.arm = axes * touch.arm
+                    touch.arm = axes * (touch.arm - mover.offset)
                     touch.mobility = mover.inverse_mass + wp.trace(mover.inverse_inertia) * wp.length_sq(touch.arm)
                     touch.friction = friction_against(solids, world, target, item, model.friction[world, number])
                     touch.roll = wp.where(item.kind == ROPE, item.radius, 0.0)

@@ -44,14 +44,15 @@ class Node:
     normal: wp.vec3
     cone: float  # cosine of the widest angle from the normal at which the particle touches
     half_edge: wp.vec3  # m
-    is_corner: int
+    has_corner: int  # it is a corner, or there is one below it
 
 
 @wp.struct
 class Mover:
     """A shape while a kernel runs, in world axes. Only bodies have an inverse mass."""
 
-    position: wp.vec3  # m, of the shape's centre
+    position: wp.vec3  # m, of the shape's centre, plus `offset`
+    offset: wp.vec3  # m, in the shape's axes: by which this world's centre of mass is off the scene's
     rotation: wp.quat
     velocity: wp.vec3  # m/s
     spin: wp.vec3  # rad/s
@@ -76,6 +77,19 @@ class Contact:
     traction: wp.vec3  # N on `body` across it
     gripped: int  # `other` is one of two links that hold the body between them
     pad_gap: float  # m, then in the place of `gap`
+    # Against a link, as last searched: the arms in the axes of the two, and the normal in those of the touched face.
+    on_body: wp.vec3
+    on_other: wp.vec3
+    found_normal: wp.vec3
+    found_gap: float
+
+
+@wp.struct
+class Search:
+    """The last one for the contacts between a body and a link."""
+
+    pose: wp.transform  # of the link's shape in the body's
+    reach: float  # m
 
 
 @wp.struct
@@ -106,19 +120,24 @@ class ModelArrays:
     nodes: wp.array[Node]
     mass: wp.array2d[float]  # [W, B] kg
     friction: wp.array2d[float]  # [W, S]
+    restitution: wp.array2d[float]  # [W, S]
+    mass_offset: wp.array2d[wp.vec3]  # [W, B] m, see `Mover.offset`
 
 
 @wp.struct
 class WorldArrays:
     poses: wp.array2d[wp.transform]  # [W, S] of the owners' frames
-    twists: wp.array2d[wp.spatial_vector]  # [W, B] linear, then angular
+    twists: wp.array2d[wp.spatial_vector]  # [W, B] linear, then angular, at the shape's centre
     loads: wp.array2d[wp.spatial_vector]  # [W, B] N and N m from deformables, in the last substep
+    link_impulses: wp.array2d[wp.spatial_vector]  # [W, L] N s and N m s about their origins, so far in this step
+    rested: wp.array[float]  # [W] s for which no body has moved or been pressed by a link
     active: wp.array2d[wp.uint8]  # [W, S]
     health: wp.array[int]  # [W]
     movers: wp.array2d[Mover]  # [W, S]
     contacts: wp.array2d[Contact]  # [W, C] the ones last found
     remembered: wp.array2d[Contact]  # [W, C] those of the last substep, with their forces
     remembered_count: wp.array[int]  # [W]
+    searches: wp.array3d[Search]  # [W, B, L]
     answers: wp.array2d[Answer]  # [W, a power of two] a hash table of recent distances
 
 
@@ -137,6 +156,30 @@ def in_world_axes(tensor: wp.mat33, rotation: wp.quat) -> wp.mat33:
 @wp.func
 def is_link(model: ModelArrays, shape: int) -> bool:
     return shape >= model.body_count and shape < model.first_fixture
+
+
+@wp.func
+def center_of(mover: Mover) -> wp.vec3:
+    """The origin of its shape's geometry."""
+    return mover.position - wp.quat_rotate(mover.rotation, mover.offset)
+
+
+@wp.func
+def at_center(mover: Mover, twist: wp.spatial_vector) -> wp.spatial_vector:
+    """A twist at the mover's position, as one at its shape's centre."""
+    spin = wp.spatial_bottom(twist)
+    return wp.spatial_vector(wp.spatial_top(twist) - wp.cross(spin, wp.quat_rotate(mover.rotation, mover.offset)), spin)
+
+
+@wp.func
+def press_link(
+    model: ModelArrays, worlds: WorldArrays, world: int, link: int, rotation: wp.quat, arm: wp.vec3, impulse: wp.vec3
+) -> None:
+    """Counts an impulse on a link, at `arm` from its centre."""
+    lever = arm + wp.quat_rotate(rotation, model.shapes[link].center)
+    index = link - model.body_count
+    total = worlds.link_impulses[world, index]
+    worlds.link_impulses[world, index] = total + wp.spatial_vector(impulse, wp.cross(lever, impulse))
 
 
 @wp.func
@@ -164,7 +207,7 @@ def load_movers(model: ModelArrays, worlds: WorldArrays, world: int) -> None:
 def store_body(model: ModelArrays, worlds: WorldArrays, world: int, body: int, twist: wp.spatial_vector) -> None:
     """Writes a body back, unless that would hand on a NaN."""
     mover = worlds.movers[world, body]
-    origin = mover.position - wp.quat_rotate(mover.rotation, model.shapes[body].center)
+    origin = center_of(mover) - wp.quat_rotate(mover.rotation, model.shapes[body].center)
     if wp.isfinite(wp.length_sq(origin) + wp.length_sq(twist)):
         worlds.poses[world, body] = wp.transform(origin, mover.rotation)
         worlds.twists[world, body] = twist

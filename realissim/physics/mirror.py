@@ -17,11 +17,15 @@ def packed(struct: Any, parts: list[np.ndarray], device: str) -> wp.array:
     return wp.array(np.concatenate([empty, *parts], dtype=empty.dtype), struct, device=device)  # keeps Warp's padding
 
 
-def clear_rows(rows: np.ndarray, *arrays: wp.array) -> None:
-    for run in np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1):
-        for array in arrays:
-            if len(run) and array.size:
-                array[int(run[0]) : int(run[-1]) + 1].zero_()
+def clear_rows(array: wp.array, where: np.ndarray) -> None:
+    """Zeroes the rows that the mask `where` picks."""
+    if not array.size:
+        return
+    if where.all():
+        array.zero_()
+        return
+    for first, end in np.flatnonzero(np.diff(where, prepend=False, append=False)).reshape(-1, 2).tolist():
+        array[first:end].zero_()
 
 
 class Mirror:

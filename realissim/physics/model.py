@@ -1,4 +1,4 @@
-"""`Model`: a scene as device arrays. Geometry is shared by the worlds; mass and friction are each world's own."""
+"""`Model`: a scene as device arrays. Geometry is shared by the worlds; the parameters are each world's own."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from realissim.physics.contact_particles import CONE_SLACK, contact_particles, particle_tree, welded
 from realissim.physics.layout_kernels import ModelArrays, Node, Shape
-from realissim.physics.mirror import Mirror, packed, records
+from realissim.physics.mirror import Mirror, clear_rows, packed, records
 from realissim.physics.particle_skin import contact_surface
 from realissim.scene.description import Scene, Table
 from realissim.scene.shapes import Surface
@@ -30,10 +30,14 @@ class Model:
         self._meshes: list[wp.Mesh] = []  # kernels hold only their ids
         self._mass = Mirror((worlds, body_count), float, device)
         self._friction = Mirror((worlds, self.shape_count), float, device)
+        self._restitution = Mirror((worlds, self.shape_count), float, device)
+        self._mass_offset = Mirror((worlds, body_count), wp.vec3, device)
+        self._centers = np.reshape([body.center_of_mass for body in scene.bodies], (-1, 3))
+        self.rested = wp.zeros(worlds, float, device=device)  # `WorldArrays.rested`, which other parameters end
         self._friction.host[:, self.links] = [robot.friction for robot in scene.robots for _ in robot.links]
         self._friction.host[:, self.fixtures] = [fixture.friction for fixture in scene.fixtures]
         self.set_parameters(
-            mass=[body.mass for body in scene.bodies], friction=[body.friction for body in scene.bodies]
+            **{key: [getattr(body, key) for body in scene.bodies] for key in ("mass", "friction", "restitution")}
         )
 
         self.arrays = ModelArrays()
@@ -44,6 +48,7 @@ class Model:
         self.arrays.table_sides = wp.array(_sides(scene.table), wp.vec3, device=device)
         self.arrays.shapes, self.arrays.nodes = self._geometry(scene, device)
         self.arrays.mass, self.arrays.friction = self._mass.array, self._friction.array
+        self.arrays.restitution, self.arrays.mass_offset = self._restitution.array, self._mass_offset.array
 
     @property
     def mass(self) -> np.ndarray:
@@ -55,17 +60,38 @@ class Model:
         """[W, B] of each body against the ground; a copy."""
         return self._friction.host[:, self.bodies].astype(float)
 
-    def set_parameters(self, *, mass: ArrayLike | None = None, friction: ArrayLike | None = None) -> None:
-        """Takes values that broadcast to [W, B]. Inertia scales with mass."""
-        mass = self.mass if mass is None else np.asarray(mass, float)
-        friction = self.friction if friction is None else np.asarray(friction, float)
-        if not (np.isfinite(mass) & (mass > 0)).all():
-            raise ValueError("every mass must be finite and positive")
-        if not (np.isfinite(friction) & (friction >= 0)).all():
-            raise ValueError("every friction must be finite and not negative")
-        self._mass.host[:], self._friction.host[:, self.bodies] = mass, friction
-        self._mass.upload()
-        self._friction.upload()
+    def set_parameters(
+        self,
+        *,
+        mass: ArrayLike | None = None,
+        friction: ArrayLike | None = None,
+        restitution: ArrayLike | None = None,
+        center_of_mass: ArrayLike | None = None,
+        link_friction: ArrayLike | None = None,
+    ) -> None:
+        """Takes values that broadcast to [W, B], centres to [W, B, 3] and the links' to [W, L].
+
+        Inertia scales with mass. Twists stay those of the scene's centre of mass.
+        """
+        offset = None if center_of_mass is None else np.asarray(center_of_mass, float) - self._centers
+        changes = []
+        for given, mirror, part, is_valid, rule in (
+            (mass, self._mass, self.bodies, lambda v: v > 0, "mass must be finite and positive"),
+            (friction, self._friction, self.bodies, lambda v: v >= 0, "friction must be finite and not negative"),
+            (link_friction, self._friction, self.links, lambda v: v >= 0, "friction must be finite and not negative"),
+            (restitution, self._restitution, self.bodies, lambda v: (v >= 0) & (v <= 1), "restitution must be 0 to 1"),
+            (offset, self._mass_offset, self.bodies, np.isfinite, "centre of mass must be finite"),
+        ):
+            if given is not None:
+                values = np.broadcast_to(np.asarray(given, np.float32), mirror.host[:, part].shape)
+                if not (np.isfinite(values) & is_valid(values)).all():
+                    raise ValueError(f"every {rule}")
+                changes.append((mirror, part, values))
+        for mirror, part, values in changes:
+            differs = mirror.host[:, part] != values
+            clear_rows(self.rested, differs.any(tuple(range(1, differs.ndim))))
+            mirror.host[:, part] = values
+            mirror.upload()
 
     def _geometry(self, scene: Scene, device: str) -> tuple[wp.array, wp.array]:
         surfaces: list[Surface | None] = [contact_surface(body) for body in scene.bodies]
@@ -83,7 +109,8 @@ class Model:
             middle = (surface.vertices.min(0) + surface.vertices.max(0)) / 2
             shape["center"] = center = scene.bodies[index].center_of_mass if index < self.bodies.stop else middle
             vertices = surface.vertices - center
-            mesh = wp.Mesh(wp.array(vertices, wp.vec3, device=device), wp.array(surface.faces.ravel(), device=device))
+            points, corners = wp.array(vertices, wp.vec3, device=device), wp.array(surface.faces.ravel(), device=device)
+            mesh = wp.Mesh(points, corners, bvh_leaf_size=2)
             self._meshes.append(mesh)
             shape["mesh"] = mesh.id
             shape["lower"], shape["upper"] = vertices.min(0), vertices.max(0)
@@ -120,7 +147,8 @@ def _nodes(surface: Surface, first: int) -> np.ndarray:
     nodes["position"], nodes["radius"], nodes["skip"] = tree.centers, tree.radii, tree.skips + first
     nodes["normal"], nodes["half_edge"] = tree.particles.normals, tree.particles.half_edges
     nodes["cone"] = np.cos(np.minimum(tree.particles.cones + CONE_SLACK, WIDEST_CONE))
-    nodes["is_corner"] = (tree.particles.cones > 0) & (tree.radii == 0)
+    corners_before = np.r_[0, np.cumsum((tree.particles.cones > 0) & (tree.radii == 0))]
+    nodes["has_corner"] = corners_before[tree.skips] > corners_before[:-1]
     return nodes
 
 

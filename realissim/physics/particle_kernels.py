@@ -4,7 +4,7 @@ import warp as wp
 
 from realissim.physics.coupling_kernels import begin_yielding, give_way, hand_back, move_shapes
 from realissim.physics.facet_kernels import is_near, locate, touch_shapes
-from realissim.physics.layout_kernels import ModelArrays, WorldArrays
+from realissim.physics.layout_kernels import ModelArrays, WorldArrays, is_link, press_link
 from realissim.physics.material_kernels import calm, orient
 from realissim.physics.particle_correction_kernels import Spring, stride
 from realissim.physics.particle_layout_kernels import ParticleModel, ParticleWorlds
@@ -97,6 +97,11 @@ def run_round(
         for body in range(solids.body_count):
             give_way(yielding, body, worlds.loads[world, body] * -h)
         solve_touches(model, particles, movers, yielding, touches, count, h)
+        for index in range(count):
+            if touches[index].push > 0.0 and is_link(solids, touches[index].shape):
+                touch = touches[index]
+                impulse = touch.normal * touch.push + touch.drag
+                press_link(solids, worlds, world, touch.shape, movers[touch.shape].rotation, touch.arm, -impulse)
         for body in range(solids.body_count):
             yielding[body].move = yielding[body].move + yielding[body].twist * h
         land_and_move(model, particles, world, h)
@@ -115,10 +120,15 @@ def run_round(
 
 @wp.kernel
 def step_particles(
-    solids: ModelArrays, worlds: WorldArrays, model: ParticleModel, state: ParticleWorlds, timing: wp.array[float]
+    solids: ModelArrays,
+    worlds: WorldArrays,
+    model: ParticleModel,
+    state: ParticleWorlds,
+    timing: wp.array[float],
+    first_world: int,
 ) -> None:
     """`timing` holds the substep, the rest of the step with it, and the whole step, in s."""
-    world = wp.tid()
+    world = first_world + wp.tid()
     rate = float(STEP_PHASE / LONGEST_STEP)
     for number in range(model.deformables.shape[0]):
         scale = wp.sqrt(model.firmness[world, number] / model.heaviness[world, number])

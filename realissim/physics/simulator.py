@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import warp as wp
+from numpy.typing import ArrayLike
 
 from realissim.geometry import poses
 from realissim.physics.collision_kernels import PAIR_CONTACTS
 from realissim.physics.contact_kernels import Row
 from realissim.physics.correction_kernels import Pull, correct_worlds
-from realissim.physics.layout_kernels import NOT_FINITE, Answer, Contact, Mover, WorldArrays
+from realissim.physics.launches import SplitLaunch
+from realissim.physics.layout_kernels import NOT_FINITE, Answer, Contact, Mover, Search, WorldArrays
 from realissim.physics.mirror import Mirror, clear_rows
 from realissim.physics.model import Model
 from realissim.physics.step_kernels import LONGEST_SUBSTEP, step_worlds
@@ -28,6 +31,7 @@ MAX_DT = 10.0  # s; far beyond it, single precision could no longer count the su
 NEIGHBOURS = 6  # shapes per body for whose contacts there is room
 SPARE_CONTACTS = 512  # room for one pair before it is thinned
 ANSWERS_PER_BODY = 4096  # distances that a world remembers
+WORLDS_PER_THREAD = 16
 UNSEEN_SIGMA = 0.3  # m; how loosely a correction holds a body in the directions that no camera sees
 
 
@@ -52,6 +56,7 @@ class Simulator:
         self._link_targets = Mirror((worlds, len(scene.links)), wp.transform, device)
         self._timing = Mirror((3,), float, device)
         self._loads = Mirror((worlds, bodies), wp.spatial_vector, device)
+        self._link_impulses = Mirror((worlds, len(scene.links)), wp.spatial_vector, device)
         self._support = Mirror((worlds, bodies), wp.spatial_matrix, device)
         self._pulls = Mirror((worlds, bodies), Pull, device)
 
@@ -59,18 +64,19 @@ class Simulator:
         self._arrays = arrays = WorldArrays()
         arrays.poses, arrays.twists, arrays.active = self._poses.array, self._twists.array, self._active.array
         arrays.health, arrays.remembered_count = self._health.array, self._remembered_count.array
-        arrays.loads = self._loads.array
+        arrays.loads, arrays.link_impulses, arrays.rested = self._loads.array, self._link_impulses.array, model.rested
         arrays.movers = wp.zeros((worlds, shapes), Mover, device=device)
         arrays.contacts = wp.zeros((worlds, capacity), Contact, device=device)
         arrays.remembered = wp.zeros((worlds, capacity), Contact, device=device)
+        arrays.searches = wp.zeros((worlds, bodies, len(scene.links)), Search, device=device)
         arrays.answers = wp.zeros((worlds, 1 << (ANSWERS_PER_BODY * bodies - 1).bit_length()), Answer, device=device)
         self._rows = wp.zeros((worlds, capacity), Row, device=device)
         self._forgiven = wp.zeros((worlds, bodies, shapes), float, device=device)
         step_inputs = [self._rows, self._link_targets.array, self._timing.array, self._support.array]
-        self._step, self._correct = (
-            wp.launch(kernel, worlds, [model.arrays, arrays, *inputs], device=device, record_cmd=True)
-            for kernel, inputs in ((step_worlds, step_inputs), (correct_worlds, [self._pulls.array, self._forgiven]))
-        )
+        self._step = SplitLaunch(step_worlds, worlds, [model.arrays, arrays, *step_inputs], device, WORLDS_PER_THREAD)
+        correct_inputs = [model.arrays, arrays, self._pulls.array, self._forgiven]
+        self._correct = wp.launch(correct_worlds, worlds, correct_inputs, device=device, record_cmd=True)
+        self._dt = 1.0
         self._place_as_in_scene()
         self.deformables: Deformables | None = None
         if scene.deformables:
@@ -81,7 +87,7 @@ class Simulator:
         self.particle_displacements = np.zeros((worlds, particles, 3))  # m, as the last `correct` applied them
 
     def state(self) -> State:
-        """A copy. A twist is that of the centre of mass."""
+        """A copy. A twist is that of the scene's centre of mass."""
         all_poses, active = self._poses.host.astype(float), self._active.host.astype(bool)
         bodies, links = self.model.bodies, self.model.links
         twists = self._twists.host.astype(float)
@@ -90,40 +96,34 @@ class Simulator:
             return State(*rigid, np.zeros((self.worlds, 0, 7)), np.zeros((self.worlds, 0, 6)))
         return State(*rigid, self.deformables.poses(), self.deformables.twists())
 
-    def set_state(self, state: State) -> None:
-        """Teleports. A state of one world is given to all. A body that was moved has no support until the next step."""
-        _require_finite(body_poses=state.body_poses, body_twists=state.body_twists, link_poses=state.link_poses)
-        bodies, links = self.model.bodies, self.model.links
-        body_poses, link_poses = _normalised(state.body_poses), _normalised(state.link_poses)
-        moved = np.abs(body_poses - self._poses.host[:, bodies]).max(-1) > 1e-6
+    def set_state(self, state: State, where: ArrayLike | None = None) -> None:
+        """Starts all worlds afresh, or those that `where` picks: what follows depends on nothing before, bit for bit.
+
+        `state` has a row for each, or one for them all. A body has no support until the next step.
+        """
+        rows = np.arange(self.worlds)[slice(None) if where is None else np.asarray(where)]
+        picked = np.isin(np.arange(self.worlds), rows)
+        state = self._checked(state)
+        if self.deformables:
+            self.deformables.restart(state.particle_poses, state.particle_twists, rows)
+        for array in (self._arrays.answers, self._arrays.loads, self._arrays.remembered_count, self.model.rested):
+            clear_rows(array, picked)
+        self._support.host[rows], self._link_impulses.host[rows] = 0, 0
+        self._support.upload()
+        self._place(state, rows)
+
+    def amend(self, state: State) -> None:
+        """Teleports like `set_state`, but what has not moved keeps its support, its forces and its held shape."""
+        state, bodies = self._checked(state), self.model.bodies
+        moved = np.abs(state.body_poses - self._poses.host[:, bodies]).max(-1) > 1e-6
         moved |= state.body_active != self._active.host[:, bodies]
         if self.deformables:
-            self._place_particles(self.deformables, state, moved.any(1))
-        if moved.any():
-            self._remembered_count.download()
-            self._remembered_count.host[moved.any(1)] = 0
-            self._remembered_count.upload()
-            self._support.host[moved] = 0
-        self._poses.host[:, bodies], self._poses.host[:, links] = body_poses, link_poses
-        self._active.host[:, bodies], self._active.host[:, links] = state.body_active, state.link_active
-        self._twists.host[:] = state.body_twists
-        for mirror in (self._poses, self._active, self._twists):
-            mirror.upload()
-
-    def restart(self, state: State, worlds: np.ndarray) -> None:
-        """Sets the worlds with these indices, which then move as new ones would. The others keep every bit."""
-        _require_finite(**vars(state))
-        bodies, links = self.model.bodies, self.model.links
-        body_poses, link_poses = _normalised(state.body_poses), _normalised(state.link_poses)
-        if self.deformables:
-            self.deformables.restart(_normalised(state.particle_poses), state.particle_twists, worlds)
-        self._poses.host[worlds, bodies], self._poses.host[worlds, links] = body_poses, link_poses
-        self._active.host[worlds, bodies], self._active.host[worlds, links] = state.body_active, state.link_active
-        self._twists.host[worlds], self._support.host[worlds] = state.body_twists, 0
-        for mirror in (self._poses, self._active, self._twists, self._support):
-            mirror.upload()
-        arrays = self._arrays
-        clear_rows(worlds, arrays.answers, arrays.remembered_count, arrays.loads, arrays.health, self._forgiven)
+            particles_moved = self.deformables.place(state.particle_poses, state.particle_twists)
+            clear_rows(self._arrays.loads, particles_moved | moved.any(1))
+        clear_rows(self._arrays.remembered_count, moved.any(1))
+        self._support.host[moved] = 0
+        self.model.rested.zero_()
+        self._place(state, np.arange(self.worlds))
 
     def step(self, dt: float, link_poses: np.ndarray | None = None) -> None:
         """Advances by `dt` seconds, in which the links move evenly to `link_poses` [W, L, 7] or stay where they are."""
@@ -134,6 +134,8 @@ class Simulator:
         _require_finite(link_poses=link_poses)
         self._link_targets.host[:] = link_poses
         self._link_targets.upload()
+        self._link_impulses.host[:], self._dt = 0, dt
+        self._link_impulses.upload()
         if self.deformables is None:
             self._advance(dt, dt, dt)
         else:
@@ -143,6 +145,7 @@ class Simulator:
                     self._advance(dt / count, dt / count * left, dt)
                     self.deformables.substep.launch()
         self._support.download()
+        self._link_impulses.download()
 
     def correct(self, correction: Correction) -> np.ndarray:
         """Moves the bodies as near to where they were seen as contacts allow. Returns the displacements [W, B, 6].
@@ -173,6 +176,10 @@ class Simulator:
         """[W, B, 6, 6]: the mean of J J^T, with J = [n, r x n], over the points on which each body rests; else zero."""
         return self._support.host.astype(float)
 
+    def link_wrenches(self) -> np.ndarray:
+        """[W, L, 6] N and N m that objects exerted on each link, about its origin: the mean over the last step."""
+        return self._link_impulses.host.astype(float) / self._dt
+
     def particle_contacts(self) -> np.ndarray:
         """[W, P, 3]: how shapes other than the ground last pressed on each particle; 1 long where fully."""
         return self.deformables.contacts() if self.deformables else np.zeros((self.worlds, 0, 3))
@@ -195,12 +202,22 @@ class Simulator:
         self._poses.upload()
         self._active.upload()
 
-    def _place_particles(self, deformables: Deformables, state: State, bodies_moved: np.ndarray) -> None:
-        _require_finite(particle_poses=state.particle_poses, particle_twists=state.particle_twists)
-        moved = deformables.place(_normalised(state.particle_poses), state.particle_twists)
-        self._loads.download()
-        self._loads.host[moved | bodies_moved] = 0
-        self._loads.upload()
+    def _checked(self, state: State) -> State:
+        """With quaternions of unit length."""
+        _require_finite(body_poses=state.body_poses, body_twists=state.body_twists, link_poses=state.link_poses)
+        state = replace(state, body_poses=_normalised(state.body_poses), link_poses=_normalised(state.link_poses))
+        if self.deformables:
+            _require_finite(particle_poses=state.particle_poses, particle_twists=state.particle_twists)
+            state.particle_poses = _normalised(state.particle_poses)
+        return state
+
+    def _place(self, state: State, rows: np.ndarray) -> None:
+        bodies, links = self.model.bodies, self.model.links
+        self._poses.host[rows, bodies], self._poses.host[rows, links] = state.body_poses, state.link_poses
+        self._active.host[rows, bodies], self._active.host[rows, links] = state.body_active, state.link_active
+        self._twists.host[rows] = state.body_twists
+        for mirror in (self._poses, self._active, self._twists):
+            mirror.upload()
 
     def _advance(self, duration: float, to_targets: float, whole: float) -> None:
         self._timing.host[:] = duration, to_targets, whole
@@ -215,11 +232,11 @@ class Simulator:
         self._twists.download()
         finite = np.isfinite(deformables.poses()).all((1, 2)) & np.isfinite(deformables.twists()).all((1, 2))
         if not finite.all():
-            self.set_state(before)
+            self.amend(before)
             world = int(np.flatnonzero(~finite)[0])
             raise SimulationError(f"a deformable in world {world} is no longer finite; the last good state is kept")
 
-    def _run(self, launch: wp.Launch) -> None:
+    def _run(self, launch: wp.Launch | SplitLaunch) -> None:
         launch.launch()
         for mirror in (self._poses, self._twists, self._health):
             mirror.download()

@@ -2,15 +2,18 @@
 
 import warp as wp
 
-from realissim.physics.collision_kernels import end_of_pair, find_contacts, may_touch
-from realissim.physics.contact_kernels import Row, ease_overlaps, solve_velocities
+from realissim.physics.collision_kernels import end_of_pair, find_contacts, is_link_near, may_touch
+from realissim.physics.contact_kernels import Row, ease_overlaps, press_links, rebound, solve_velocities
 from realissim.physics.grip_kernels import find_grips
 from realissim.physics.layout_kernels import (
     GRAVITY,
     Contact,
     ModelArrays,
+    Mover,
     WorldArrays,
+    at_center,
     in_world_axes,
+    is_link,
     load_movers,
     store_body,
     turned,
@@ -23,6 +26,8 @@ SHORTEST_SUBSTEP = wp.constant(1.0 / 2000.0)  # s
 SUBSTEP_TRAVEL = wp.constant(0.002)  # m that any point may move in a substep
 TOUCHING = wp.constant(1.5e-4)  # m
 LEAST_SUPPORT_SLOPE = wp.constant(0.2)  # the upward part of a normal that holds a body up, and is no wall
+RESTING_SPEED = wp.constant(2.0e-5)  # m/s
+SLEEP_AFTER = wp.constant(0.06)  # s at rest, after which a world's substeps are skipped
 
 
 @wp.func
@@ -46,9 +51,9 @@ def aim_links(model: ModelArrays, worlds: WorldArrays, world: int, targets: wp.a
 
 
 @wp.func
-def advance(model: ModelArrays, worlds: WorldArrays, world: int, h: float) -> None:
-    movers = worlds.movers[world]
-    for index in range(model.first_fixture):
+def advance(model: ModelArrays, movers: wp.array[Mover], first: int, h: float) -> None:
+    """Moves the bodies and links from `first` on."""
+    for index in range(first, model.first_fixture):
         mover = movers[index]
         mover.position += mover.velocity * h + mover.shift
         if mover.inverse_mass > 0.0:
@@ -101,27 +106,41 @@ def measure_support(
         support[body] = total / wp.max(total[0, 0] + total[1, 1] + total[2, 2], 0.5)
 
 
-@wp.kernel
-def step_worlds(
-    model: ModelArrays,
-    worlds: WorldArrays,
-    rows: wp.array2d[Row],
-    link_targets: wp.array2d[wp.transform],
-    timing: wp.array[float],
-    support: wp.array2d[wp.spatial_matrix],
-) -> None:
-    """`timing` holds the time to advance by, and that in which the links reach their targets, in s."""
-    world = wp.tid()
-    movers = worlds.movers[world]
-    load_movers(model, worlds, world)
+@wp.func
+def load_bodies(model: ModelArrays, worlds: WorldArrays, world: int) -> None:
     for body in range(model.body_count):
         if worlds.active[world, body] != 0:
-            movers[body].inverse_mass = 1.0 / model.mass[world, body]
-            movers[body].velocity = wp.spatial_top(worlds.twists[world, body])
-            movers[body].spin = wp.spatial_bottom(worlds.twists[world, body])
-    remaining = float(timing[0])
-    link_speed = aim_links(model, worlds, world, link_targets[world], timing[1])
+            mover = worlds.movers[world, body]
+            mover.offset = model.mass_offset[world, body]
+            offset = wp.quat_rotate(mover.rotation, mover.offset)
+            mover.position += offset
+            mover.spin = wp.spatial_bottom(worlds.twists[world, body])
+            mover.velocity = wp.spatial_top(worlds.twists[world, body]) + wp.cross(mover.spin, offset)
+            mover.inverse_mass = 1.0 / model.mass[world, body]
+            inverse_gyration = in_world_axes(model.shapes[body].inverse_gyration, mover.rotation)
+            mover.inverse_inertia = inverse_gyration * mover.inverse_mass
+            worlds.movers[world, body] = mover
 
+
+@wp.func
+def is_at_rest(model: ModelArrays, worlds: WorldArrays, world: int, h: float) -> bool:
+    """No body moves, is eased out of an overlap, or bears a deformable."""
+    for body in range(model.body_count):
+        mover = worlds.movers[world, body]
+        turn = wp.length(mover.spin * h + mover.turn) * model.shapes[body].radius
+        if not wp.length(mover.velocity * h + mover.shift) + turn < RESTING_SPEED * h:
+            return False
+        if wp.length_sq(worlds.loads[world, body]) > 0.0:
+            return False
+    return True
+
+
+@wp.func
+def run_substeps(
+    model: ModelArrays, worlds: WorldArrays, world: int, rows: wp.array[Row], duration: float, link_speed: float
+) -> None:
+    movers = worlds.movers[world]
+    remaining = float(duration)
     while remaining > 0.0:
         speed = float(link_speed)
         for body in range(model.body_count):
@@ -141,14 +160,50 @@ def step_worlds(
         # Contacts are found before they close, so nothing tunnels. A blow may yet give any body the top speed.
         count = find_contacts(model, worlds, world, speed * h + TOUCHING, h)
         find_grips(model, worlds.contacts[world], count)
-        solve_velocities(model, worlds, world, rows[world], count, h)
-        ease_overlaps(model, worlds, world, rows[world], count, h)
-        advance(model, worlds, world, h)
+        solve_velocities(model, worlds, world, rows, count, h)
+        ease_overlaps(model, worlds, world, rows, count, h)
+        resting = bool(is_at_rest(model, worlds, world, h))
+        for index in range(count):
+            if rows[index].push > 0.0 and is_link(model, worlds.contacts[world, index].other):
+                resting = False
+        worlds.rested[world] = wp.where(resting, worlds.rested[world] + h, 0.0)
+        advance(model, movers, 0, h)
+        rebound(model, worlds, world, rows, count, h)
+        press_links(model, worlds, world, rows, count)
 
-    measure_support(model, worlds.remembered[world], worlds.remembered_count[world], support[world])
-    for body in range(model.body_count):
-        if worlds.active[world, body] != 0:
-            store_body(model, worlds, world, body, wp.spatial_vector(movers[body].velocity, movers[body].spin))
+
+@wp.kernel
+def step_worlds(
+    model: ModelArrays,
+    worlds: WorldArrays,
+    rows: wp.array2d[Row],
+    link_targets: wp.array2d[wp.transform],
+    timing: wp.array[float],
+    support: wp.array2d[wp.spatial_matrix],
+    first_world: int,
+) -> None:
+    """`timing` holds the time to advance by, and that in which the links reach their targets, in s."""
+    world = first_world + wp.tid()
+    movers = worlds.movers[world]
+    load_movers(model, worlds, world)
+    load_bodies(model, worlds, world)
+    link_speed = aim_links(model, worlds, world, link_targets[world], timing[1])
+
+    asleep = bool(worlds.rested[world] >= SLEEP_AFTER and is_at_rest(model, worlds, world, timing[0]))
+    if asleep:
+        asleep = not is_link_near(model, worlds, world, timing[0])
+    if asleep:
+        advance(model, movers, model.body_count, timing[0])
+        for body in range(model.body_count):
+            if worlds.active[world, body] != 0:
+                worlds.twists[world, body] = wp.spatial_vector()
+    else:
+        run_substeps(model, worlds, world, rows[world], timing[0], link_speed)
+        measure_support(model, worlds.remembered[world], worlds.remembered_count[world], support[world])
+        for body in range(model.body_count):
+            if worlds.active[world, body] != 0:
+                twist = wp.spatial_vector(movers[body].velocity, movers[body].spin)
+                store_body(model, worlds, world, body, at_center(movers[body], twist))
     for link in range(model.body_count, model.first_fixture):
         if timing[0] == timing[1]:
             worlds.poses[world, link] = link_targets[world, link - model.body_count]

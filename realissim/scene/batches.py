@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -69,6 +69,13 @@ def link_poses(scene: Scene, joints: Arrays, count: int) -> tuple[np.ndarray, np
         if robot.name in joints:
             X_WL[:, own], is_known[:, own] = robot.link_poses(joints[robot.name]), True
     return X_WL, is_known
+
+
+def link_contacts(scene: Scene, wrenches: np.ndarray, robots: Container[str]) -> Arrays:
+    """`wrenches` [..., L, 6] by name, for the links of these `robots` that have a collision shape."""
+    solid = [(robot.name, link.name) for robot in scene.robots for link in robot.links if link.surface is not None]
+    names = [f"{robot}/{link}" for robot, link in solid if robot in robots]
+    return {name: wrenches[..., scene.link_index[name], :] for name in names}
 
 
 def to_state(scene: Scene, states: States) -> State:

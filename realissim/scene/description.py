@@ -74,6 +74,7 @@ class SceneObject:
     elements: np.ndarray | None = None  # [E, n] int32: a deformable's segments, triangles or cells, as its particles
     element_sizes: np.ndarray | None = None  # [E] their lengths, areas or volumes, by which they share the mass
     material: Material = Material()
+    restitution: float = 0.0  # of a rigid body: its speed after an impact over that before
 
 
 @dataclass(frozen=True, eq=False)

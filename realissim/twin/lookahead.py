@@ -66,7 +66,7 @@ class Lookahead:
             return None
         if self._scene.deformables:
             durations *= min(_LONGEST_WITH_DEFORMABLES / durations.sum(), 1)
-        self._simulator.set_state(replace(state, body_active=bodies[None]))
+        self._simulator.amend(replace(state, body_active=bodies[None]))
         for duration, targets in zip(durations, X_WL, strict=True):
             self._simulator.step(float(duration), targets[None])
         later = self._simulator.state()
@@ -77,6 +77,10 @@ class Lookahead:
         later.particle_poses[0, ~particles] = state.particle_poses[0, ~particles]
         later.particle_twists[0, ~particles] = state.particle_twists[0, ~particles]
         return replace(later, body_active=state.body_active)
+
+    def link_wrenches(self) -> np.ndarray:
+        """[L, 6] at the end of the last prediction."""
+        return self._simulator.link_wrenches()[0]
 
     def _distance(self, real: Mapping[str, np.ndarray], place: Mapping[str, np.ndarray]) -> float:
         """In seconds at full speed."""

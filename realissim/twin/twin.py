@@ -10,7 +10,7 @@ import numpy as np
 from realissim.correction.estimator import Estimator, Support
 from realissim.geometry import poses
 from realissim.physics.simulator import Simulator
-from realissim.scene.batches import from_state
+from realissim.scene.batches import from_state, link_contacts
 from realissim.scene.bonds import aligned
 from realissim.scene.description import Scene
 from realissim.scene.observation import Frame, Observation
@@ -54,6 +54,7 @@ class Twin:
         self._robots = Robots(self.scene)
         self._time_ns: int | None = None
         self._dt, self._applied = 0.0, np.zeros((len(self.scene.bodies), 6))
+        self._wrenches = np.zeros((len(self.scene.links), 6))
         self._particles_applied = np.zeros((self._state.particle_poses.shape[1], 3))
 
     def relocate(self) -> None:
@@ -69,7 +70,7 @@ class Twin:
         self._time_ns, self._dt = observation.time_ns, 0.0 if restarted else min(elapsed, MAX_STEP)
         if restarted:
             self._state.body_twists[:] = self._state.particle_twists[:] = 0
-            self._simulator.set_state(self._state)
+            self._simulator.amend(self._state)
             self._estimator.doubt_everything(Status.PREDICTED)
         support = self._predict(observation, 0.0 if restarted else elapsed)
         estimate = self._estimator.estimate(
@@ -80,7 +81,7 @@ class Twin:
         for index, particles in estimate.found.items():
             own = self.scene.particle_slices[index]
             self._state.particle_poses[0, own], self._state.particle_twists[0, own] = particles, 0
-            self._simulator.set_state(self._state)
+            self._simulator.amend(self._state)
         before = self._state.particle_poses[0, :, :3].copy()
         self._apply(_scaled(estimate.correction, self.settings.visual_force_gain))
         self._particles_applied = self._state.particle_poses[0, :, :3] - before
@@ -94,21 +95,23 @@ class Twin:
         if not self.settings.physics:
             state.link_poses[0], state.link_active[0] = X_WL, self._robots.links_known
             state.body_twists[:] = state.particle_twists[:] = 0
+            self._wrenches[:] = 0
             count = len(self._particles_applied)
             return Support(np.zeros((len(self.scene.bodies), 6, 6)), np.zeros((count, 3)), np.zeros(count, bool))
         if jumped.any():
             state.link_poses[0, jumped], state.link_active[0] = X_WL[jumped], self._robots.links_known
-            self._simulator.set_state(state)
+            self._simulator.amend(state)
         # The first tick has no duration, but needs a step to find what each body rests on.
         self._simulator.step(max(self._dt, 1e-4), X_WL[None])
         self._state = self._simulator.state()
         simulator = self._simulator
+        self._wrenches = simulator.link_wrenches()[0] * (self._dt > 0)
         return Support(simulator.support()[0], simulator.particle_contacts()[0], simulator.particle_grips()[0])
 
     def _place(self, body: int, X_WO: np.ndarray) -> None:
         state = self._state
         state.body_poses[0, body], state.body_twists[0, body], state.body_active[0, body] = X_WO, 0, True
-        self._simulator.set_state(state)
+        self._simulator.amend(state)
 
     def _apply(self, correction: Correction) -> None:
         state = self._state
@@ -122,7 +125,7 @@ class Twin:
                 for item, own in zip(self.scene.deformables, self.scene.particle_slices, strict=True):
                     assert item.gaussians.bonds is not None
                     state.particle_poses[0, own] = aligned(item.gaussians.bonds, state.particle_poses[0, own])
-            self._simulator.set_state(state)
+            self._simulator.amend(state)
         elif self.settings.visual_forces and (correction.stiffness.any() or correction.particles is not None):
             self._applied = self._simulator.correct(correction)[0]
             self._state = self._simulator.state()
@@ -162,7 +165,8 @@ class Twin:
             follower.item.name: deformable_snapshot(follower, state, self._particles_applied, self._dt)
             for follower in self._estimator.followers
         }
-        return Snapshot(self._time_ns or 0, objects, robots, cameras, deformables, self._estimator.colors)
+        contacts = link_contacts(self.scene, self._wrenches.copy(), robots)
+        return Snapshot(self._time_ns or 0, objects, robots, cameras, deformables, self._estimator.colors, contacts)
 
     def _object(self, index: int, state: State, covariance: np.ndarray) -> ObjectSnapshot:
         body, verdict = self.scene.bodies[index], self._estimator.watches[index].verdict

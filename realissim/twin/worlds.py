@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from realissim.control.arms import Arms
 from realissim.errors import UserError
 from realissim.physics.simulator import Simulator
-from realissim.scene.batches import Arrays, States, Targets, from_state, to_state
+from realissim.scene.batches import Arrays, States, Targets, from_state, link_contacts, to_state
 from realissim.scene.description import Scene
 from realissim.scene.names import suggestion
 from realissim.twin.batch_cameras import BatchCameras, Cameras, Pictures
@@ -42,19 +42,20 @@ class Worlds:
             {name: array.copy() for name, array in arrays.items()}
             for arrays in (self._arms.positions, self._arms.velocities)
         )
-        return from_state(self.scene, self._simulator.state(), joints, velocities)
+        states = from_state(self.scene, self._simulator.state(), joints, velocities)
+        return replace(states, contacts=link_contacts(self.scene, self._simulator.link_wrenches(), joints))
 
     def set_states(self, states: States, where: ArrayLike | None = None) -> None:
         """Teleports all worlds, or those that `where` picks. One row serves them all."""
         rows = np.arange(self.count) if where is None else np.arange(self.count)[np.asarray(where)]
         self._check(states, len(rows))
-        if where is not None and states.joints.keys() != self._arms.positions.keys():
-            raise UserError("Some worlds cannot have other robots than the rest. Give the joints of the same ones.")
-        self._simulator.restart(to_state(self.scene, states), rows)
+        self._simulator.set_state(to_state(self.scene, states), rows)
         arms = self._arms
         if where is None:
             arms.positions = {name: np.zeros((self.count, array.shape[1])) for name, array in states.joints.items()}
             arms.velocities = {name: np.zeros_like(array) for name, array in arms.positions.items()}
+        elif states.joints.keys() != arms.positions.keys():
+            raise UserError("Some worlds cannot have other robots than the rest. Give the joints of the same ones.")
         for name, joints in states.joints.items():
             arms.positions[name][rows], arms.velocities[name][rows] = joints, states.joint_velocities.get(name, 0)
 

@@ -77,7 +77,7 @@ def change(simulator, **values):
     state = simulator.state()
     for name, value in values.items():
         getattr(state, name)[:] = value
-    simulator.set_state(state)
+    simulator.amend(state)
 
 
 def run(simulator, seconds, dt=DT, link_velocity=None):
