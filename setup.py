@@ -47,6 +47,7 @@ MESSAGES = [
 ]
 
 RUCKIG = "ruckig>=0.19"  # it has no wheels for Linux on ARM, so it is in extras
+PYARROW = "pyarrow>=14"  # LeRobot's tables
 TEST_TOOLS = ["pytest>=8", "pytest-xdist>=3.5", RUCKIG]
 
 EXTRAS = {
@@ -68,6 +69,7 @@ EXTRAS = {
     "gpu": ["gsplat>=1.5", "packaging", "torch>=2.2"],  # gsplat needs packaging but does not declare it
     "rig": ["mujoco>=3.2"],
     "viewer": ["viser~=1.1.1"],  # the viewer reaches into it, to refuse other sites' pages
+    "export": [PYARROW],
     "cluster": ["ray>=2.30"],
     "test": TEST_TOOLS,
     "dev": [
@@ -76,6 +78,7 @@ EXTRAS = {
         "import-linter>=2.1",
         "mypy>=1.10",
         "playwright>=1.45",
+        PYARROW,
         "ruff>=0.6",
         "types-PyYAML",
     ],

@@ -16,9 +16,12 @@ __all__ = [
     "Observation",
     "Settings",
     "Snapshot",
+    "States",
     "Status",
+    "Targets",
     "Twin",
     "UserError",
+    "Worlds",
     "__version__",
     "load_scene",
     "open_recording",
@@ -31,9 +34,12 @@ _MODULES = {
     "Observation": "scene.observation",
     "Settings": "twin.settings",
     "Snapshot": "twin.snapshot",
+    "States": "scene.batches",
     "Status": "scene.state",
+    "Targets": "scene.batches",
     "Twin": "twin.twin",
     "UserError": "errors",
+    "Worlds": "twin.worlds",
     "load_scene": "scene.loader",
     "open_recording": "recording.source",
     "replay": "recording.replay",
@@ -44,12 +50,14 @@ if TYPE_CHECKING:
     from realissim.geometry.camera import Intrinsics
     from realissim.recording.replay import replay
     from realissim.recording.source import open_recording
+    from realissim.scene.batches import States, Targets
     from realissim.scene.loader import load_scene
     from realissim.scene.observation import Frame, Observation
     from realissim.scene.state import Status
     from realissim.twin.settings import Settings
     from realissim.twin.snapshot import Snapshot
     from realissim.twin.twin import Twin
+    from realissim.twin.worlds import Worlds
 else:  # hidden from type checkers, which would otherwise accept any misspelt name
 
     def __getattr__(name: str) -> object:

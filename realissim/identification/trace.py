@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from realissim.errors import UserError
+from realissim.recording.health import Health
 from realissim.recording.replay import replay
 from realissim.recording.source import open_recording
 from realissim.scene.batches import States
@@ -30,6 +31,8 @@ class Trace:
     states: States
     tracked: dict[str, np.ndarray]  # object -> [T] bool: the cameras confirm it
     snapshots: tuple[Snapshot, ...]
+    health: tuple[tuple[Health, ...], ...] = ()  # of the inputs at each tick, or a few later: they are decoded ahead
+    warnings: tuple[str, ...] = ()  # about the recording
 
     @property
     def times(self) -> np.ndarray:
@@ -38,10 +41,11 @@ class Trace:
 
 
 def trace(scene: Scene, path: Path, on_tick: Callable[[Twin, Observation, Snapshot], None] | None = None) -> Trace:
-    twin, snapshots = Twin(scene), []
+    twin, snapshots, health = Twin(scene), [], []
     with open_recording(path, scene) as recording, replay(recording, scene, RATE) as ticks:
         for observation in ticks:
             snapshots.append(twin.step(observation))
+            health.append(ticks.health())
             if on_tick is not None:
                 on_tick(twin, observation, snapshots[-1])
     if not snapshots:
@@ -52,4 +56,7 @@ def trace(scene: Scene, path: Path, on_tick: Callable[[Twin, Observation, Snapsh
         for item in (*scene.bodies, *scene.deformables)
     }
     times_ns = np.array([each.time_ns for each in snapshots], np.int64)
-    return Trace(times_ns, States.concatenate([states_of(each) for each in snapshots]), tracked, tuple(snapshots))
+    states = States.concatenate([states_of(each) for each in snapshots])
+    return Trace(
+        times_ns, states, tracked, tuple(snapshots), tuple(health[-len(snapshots) :]), tuple(recording.warnings)
+    )

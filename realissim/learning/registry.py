@@ -6,10 +6,10 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from realissim.errors import UserError
 from realissim.learning.policy import FunctionPolicy, Policy
@@ -17,6 +17,9 @@ from realissim.learning.task import Task
 from realissim.scene.description import Scene
 from realissim.scene.loader import load_scene
 from realissim.scene.names import suggestion
+
+if TYPE_CHECKING:
+    from realissim.recording.episodes import Episode
 
 TASKS = {"pusht": "realissim.learning.pusht:PushT", "rope": "realissim.learning.rope:StraightenRope"}
 CHECKPOINT_SUFFIX = ".safetensors"
@@ -108,15 +111,29 @@ def load_policy(name: str | Path, task: Task) -> Policy:
 
 
 def task_spec(
-    name: str | None, scene: Path | None, options: Mapping[str, Any], policy: str | Path | None = None
+    name: str | None,
+    scene: Path | None,
+    options: Mapping[str, Any],
+    policy: str | Path | None = None,
+    episodes: Sequence[Episode] = (),
 ) -> TaskSpec:
-    """From a command's flags. What they leave open is as the `policy` was trained, if that is a checkpoint."""
-    if policy is None or Path(policy).suffix != CHECKPOINT_SUFFIX:
-        return TaskSpec(name or "pusht", scene, dict(options))
-    from realissim.learning.checkpoints import read_description
+    """From a command's flags. What they leave open is as in the checkpoint `policy`, or else the `episodes`."""
+    if policy is not None and Path(policy).suffix == CHECKPOINT_SUFFIX:
+        from realissim.learning.checkpoints import read_description
 
-    trained = read_description(Path(policy)).task
-    if name is None and trained.name not in TASKS:
-        raise UserError(f"{policy} was trained on the task '{trained.name}'. Name its code with --task file.py:Class.")
-    is_same = name in (None, trained.name) or trained.name not in TASKS
-    return TaskSpec(name or trained.name, scene, {**(trained.options if is_same else {}), **options})
+        source, known = policy, read_description(Path(policy)).task.model_dump()
+    elif named := [each for each in episodes if recorded_task(each)]:
+        source, known = named[0].path, recorded_task(named[0])
+    else:
+        return TaskSpec(name or "pusht", scene, dict(options))
+    if name is None and known["name"] not in TASKS:
+        raise UserError(f"{source} is of the task '{known['name']}'. Name its code with --task file.py:Class.")
+    is_same = name in (None, known["name"]) or (name not in TASKS and known["name"] not in TASKS)
+    return TaskSpec(name or known["name"], scene, {**(known["options"] if is_same else {}), **options})
+
+
+def recorded_task(episode: Episode) -> dict[str, Any]:
+    """Its "name" and "options"; empty if the episode does not say."""
+    task = episode.metadata.get("task")
+    is_whole = isinstance(task, dict) and isinstance(task.get("name"), str) and isinstance(task.get("options"), dict)
+    return task if is_whole else {}  # type: ignore[return-value]

@@ -49,13 +49,13 @@ class Worlds:
         """Teleports all worlds, or those that `where` picks. One row serves them all."""
         rows = np.arange(self.count) if where is None else np.arange(self.count)[np.asarray(where)]
         self._check(states, len(rows))
+        if where is not None and states.joints.keys() != self._arms.positions.keys():
+            raise UserError("Some worlds cannot have other robots than the rest. Give the joints of the same ones.")
         self._simulator.set_state(to_state(self.scene, states), rows)
         arms = self._arms
         if where is None:
             arms.positions = {name: np.zeros((self.count, array.shape[1])) for name, array in states.joints.items()}
             arms.velocities = {name: np.zeros_like(array) for name, array in arms.positions.items()}
-        elif states.joints.keys() != arms.positions.keys():
-            raise UserError("Some worlds cannot have other robots than the rest. Give the joints of the same ones.")
         for name, joints in states.joints.items():
             arms.positions[name][rows], arms.velocities[name][rows] = joints, states.joint_velocities.get(name, 0)
 

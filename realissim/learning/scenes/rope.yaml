@@ -27,3 +27,4 @@ objects:
     polyline: [[0.37, -0.12, 0.009], [0.37, 0.12, 0.009]]
     radius: 0.009
     color: [0.85, 0.3, 0.1]
+    bend_stiffness: 0.00002  # limp, so that it keeps the bends that it starts with

@@ -1,0 +1,96 @@
+"""`realissim plan` and `realissim augment`: demonstrations by an expert."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from realissim.cli import console
+from realissim.errors import UserError
+from realissim.learning import demonstrations
+from realissim.learning.demonstrations import Start
+from realissim.learning.policy import Policy
+from realissim.learning.registry import load_policy, task_spec
+from realissim.learning.task import Task
+from realissim.recording.episodes import find_episodes, open_episode
+
+
+def plan(
+    out: Path,
+    starts: int,
+    seed: int,
+    expert: str,
+    task_name: str | None,
+    task_options: dict[str, Any],
+    scene: Path | None,
+) -> None:
+    task = task_spec(task_name, scene, task_options, expert).load()
+    _demonstrate(task, load_policy(expert, task), _seeded(seed, starts), out)
+
+
+def augment(
+    policy: str | None,
+    out: Path,
+    starts: int,
+    seed: int,
+    recorded: Sequence[Path],
+    restarts: int,
+    expert: str,
+    task_name: str | None,
+    task_options: dict[str, Any],
+    scene: Path | None,
+) -> None:
+    if policy is None and not recorded:
+        raise UserError("There are no failures to restart from. Give a POLICY to run, or failed episodes with --from.")
+    episodes = [open_episode(path) for path in find_episodes(recorded)]
+    task = task_spec(task_name, scene, task_options, policy, episodes).load()
+    teacher, found = load_policy(expert, task), []
+    for episode in (each for each in episodes if each.outcome == "failure"):
+        episode.check_fits(task.scene)
+        is_known = np.all([statuses != "locating" for statuses in episode.statuses.values()], 0) & np.ones(
+            len(episode), bool
+        )
+        if is_known.any():
+            name, own = f"after-{episode.path.name}", episode.metadata.get("seed")
+            failed = episode.states[is_known]
+            found += demonstrations.restarts(
+                name, own if isinstance(own, int) else seed, failed, restarts, episode.path.name
+            )
+    if policy is not None:
+        failures, tag = 0, hashlib.sha256(policy.encode()).hexdigest()[:6]
+        with console.progress("Trying the policy", starts) as advance:
+            for count, played in enumerate(
+                demonstrations.play(task, load_policy(policy, task), _seeded(seed, starts)), 1
+            ):
+                if not played.succeeded:
+                    start, failures = played.start, failures + 1
+                    found += demonstrations.restarts(
+                        f"after-{tag}-{start.name}", start.seed, played.states, restarts, policy
+                    )
+                advance(count)
+        click.echo(f"{policy} failed from {failures} of {starts} starts.")
+    if found:
+        _demonstrate(task, teacher, found, out)
+    else:
+        click.echo("There is no failure to restart from, so nothing was written.")
+
+
+def _seeded(first: int, count: int) -> list[Start]:
+    return [Start(f"seed-{seed}", seed) for seed in range(first, first + count)]
+
+
+def _demonstrate(task: Task, expert: Policy, starts: Sequence[Start], out: Path) -> None:
+    seconds = []
+    with console.progress("Demonstrating", len(starts)) as advance:
+        for count, episode in enumerate(demonstrations.demonstrate(task, expert, starts, out), 1):
+            if episode.outcome == "success":
+                seconds.append(episode.times_ns[-1] / 1e9)
+            advance(count)
+    typical = f", typically in {np.median(seconds):.1f} s" if seconds else ""
+    click.echo(f"The expert succeeded from {len(seconds)} of {len(starts)} starts{typical}. {task.criterion}.")
+    click.echo(f"The episodes are in {out}.")

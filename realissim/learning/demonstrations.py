@@ -1,0 +1,94 @@
+"""An expert's episodes, from seeded starts or from the states in which a policy failed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from realissim.errors import UserError
+from realissim.learning.policy import Policy, act
+from realissim.learning.task import Task
+from realissim.learning.task_worlds import TaskWorlds
+from realissim.recording.episodes import Episode, open_episode, write_episode
+from realissim.scene.batches import States
+
+BLOCK = 64  # worlds at a time, at most
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    name: str  # of its episode
+    seed: int
+    states: States | None = None  # None: the task's start for the seed
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Played:
+    start: Start
+    states: States  # [T + 1]
+    actions: np.ndarray  # [T, A]
+    succeeded: bool
+
+
+def play(task: Task, policy: Policy, starts: Sequence[Start], **options: Any) -> Iterator[Played]:
+    """`options` are those of `TaskWorlds`."""
+    if not starts:
+        return
+    worlds = TaskWorlds(task, min(len(starts), BLOCK), policy.cameras, **options)
+    for first in range(0, len(starts), worlds.count):
+        own = starts[first : first + worlds.count]
+        block = [*own, *own[-1:] * (worlds.count - len(own))]
+        seeds = [start.seed for start in block]
+        worlds.reset(seeds, starts=States.concatenate([each.states or task.start(each.seed) for each in block]))
+        policy.reset(seeds)
+        states, actions = [worlds.states], []
+        while not worlds.judge.is_over.all():
+            actions.append(act(policy, task, worlds.observe(), worlds.states))
+            actions[-1][worlds.judge.is_over] = np.nan
+            worlds.step(actions[-1])
+            states.append(worlds.states)
+        all_states, all_actions = States.concatenate(states), np.array(actions)
+        for world, (start, steps) in enumerate(zip(own, worlds.judge.steps, strict=False)):
+            rows = world + worlds.count * np.arange(steps + 1)
+            yield Played(start, all_states[rows], all_actions[:steps, world], bool(worlds.judge.succeeded[world]))
+
+
+def demonstrate(task: Task, expert: Policy, starts: Sequence[Start], folder: Path, **options: Any) -> Iterator[Episode]:
+    """Writes an episode for each start, and gives it. Those that the folder has already are not played again."""
+    about, left = {"name": task.name, "options": task.options}, []
+    for start in starts:
+        if not (folder / start.name).exists():
+            left.append(start)
+        elif (episode := open_episode(folder / start.name)).metadata == _metadata(start, about):
+            yield episode
+        else:
+            raise UserError(f"{episode.path} is there already, for another task or start. Give another --out.")
+    for played in play(task, expert, left, **options):
+        path = write_episode(
+            folder,
+            task.scene,
+            np.rint(np.arange(len(played.states)) * 1e9 / task.rate).astype(np.int64),
+            played.states,
+            task.targets(played.actions),
+            text=task.text,
+            outcome="success" if played.succeeded else "failure",
+            name=played.start.name,
+            metadata=_metadata(played.start, about),
+        )
+        yield open_episode(path)
+
+
+def _metadata(start: Start, task: dict[str, Any]) -> dict[str, Any]:
+    return {"seed": start.seed, "task": task, **start.metadata}
+
+
+def restarts(name: str, seed: int, failed: States, count: int, origin: str) -> list[Start]:
+    """From states spread evenly over a failed episode, up to its last. The robots are at rest, as they were stuck."""
+    rows = np.unique(np.rint(np.arange(1, count + 1) / count * (len(failed) - 1)).astype(int)).tolist()
+    still = States(failed.poses, failed.joints, failed.particles)
+    return [Start(f"{name}-{row}", seed, still[row], {"restart": {"of": origin, "row": row}}) for row in rows]
