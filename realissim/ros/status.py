@@ -44,12 +44,12 @@ def loop_entry(rate: float, durations: Sequence[float], missed: int, totals: Val
     """On the ticks since the last report, which took `durations` s. `idle` says why there were none."""
     values = {"rate_hz": rate, "recent_ticks": len(durations), "recent_missed": missed, **totals}
     if not durations:
-        return _entry("loop", "loop", WARN, idle, values)
+        return entry("loop", "loop", WARN, idle, values)
     values |= {"tick_mean_ms": 1000 * sum(durations) / len(durations), "tick_max_ms": 1000 * max(durations)}
     if missed > max(1, _MAX_MISSED * (missed + len(durations))):
         message = f"late: {missed} of the last {missed + len(durations)} ticks were missed. Lower `rate` or the load."
-        return _entry("loop", "loop", WARN, message, values)
-    return _entry("loop", "loop", OK, health.OK, values)
+        return entry("loop", "loop", WARN, message, values)
+    return entry("loop", "loop", OK, health.OK, values)
 
 
 def virtual_entry(name: str, durations: Sequence[float], skipped: int) -> DiagnosticStatus:
@@ -59,13 +59,13 @@ def virtual_entry(name: str, durations: Sequence[float], skipped: int) -> Diagno
         values["picture_mean_ms"] = 1000 * sum(durations) / len(durations)
     if skipped > max(1, _MAX_MISSED * (skipped + len(durations))):
         message = f"late: {skipped} of its last pictures were skipped. Lower its `size`, its `rate` or the load."
-        return _entry(f"cameras/{name}", "virtual camera", WARN, message, values)
-    return _entry(f"cameras/{name}", "virtual camera", OK, health.OK, values)
+        return entry(f"cameras/{name}", "virtual camera", WARN, message, values)
+    return entry(f"cameras/{name}", "virtual camera", OK, health.OK, values)
 
 
 def _object_entry(name: str, item: ObjectSnapshot) -> DiagnosticStatus:
     if not is_finite(item):
-        return _entry(name, "object", ERROR, Status.LOST.value, {"cause": "Its state is not finite. Call `reset`."})
+        return entry(name, "object", ERROR, Status.LOST.value, {"cause": "Its state is not finite. Call `reset`."})
     variances = np.diagonal(item.covariance).clip(0)
     values = {
         "residual_px": item.residual,
@@ -73,7 +73,7 @@ def _object_entry(name: str, item: ObjectSnapshot) -> DiagnosticStatus:
         "position_sigma_m": math.sqrt(variances[:3].sum()),
         "rotation_sigma_rad": math.sqrt(variances[3:].sum()),
     }
-    return _entry(name, "object", _OBJECT_LEVELS[item.status], item.status.value, values)
+    return entry(name, "object", _OBJECT_LEVELS[item.status], item.status.value, values)
 
 
 def _source_entry(name: str, source: Health, camera: CameraSnapshot | None) -> DiagnosticStatus:
@@ -90,10 +90,10 @@ def _source_entry(name: str, source: Health, camera: CameraSnapshot | None) -> D
     if camera is not None:
         values |= {"residual_px": camera.residual, "misalignment_rad": camera.misalignment}
         values |= {"brightness": camera.brightness, "bumped": str(camera.bumped).lower()}
-    return _entry(name, source.kind, level, state if state == health.OK else f"{state}: {cause}", values)
+    return entry(name, source.kind, level, state if state == health.OK else f"{state}: {cause}", values)
 
 
-def _entry(name: str, kind: str, level: bytes, message: str, values: Values) -> DiagnosticStatus:
+def entry(name: str, kind: str, level: bytes, message: str, values: Values) -> DiagnosticStatus:
     pairs = [
         KeyValue(key=key, value=f"{value:.4g}" if isinstance(value, float | np.floating) else str(value))
         for key, value in values.items()
