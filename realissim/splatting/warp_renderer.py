@@ -12,7 +12,7 @@ import warp as wp
 from realissim.geometry import poses
 from realissim.scene.bonds import particle_motions
 from realissim.scene.shapes import Gaussians
-from realissim.splatting import blend_kernels, derivative_kernels, tint_kernels
+from realissim.splatting import blend_kernels, derivative_kernels, tile_kernels, tint_kernels
 from realissim.splatting import raster_kernels as kernels
 from realissim.splatting.buffers import Buffer, Launcher
 from realissim.splatting.renderer import Image, View
@@ -39,8 +39,9 @@ def _compact_groups(points: np.ndarray, members: np.ndarray) -> list[np.ndarray]
 
 
 class WarpRenderer:
-    def __init__(self, parts: Sequence[Gaussians | None], device: str = "cpu") -> None:
-        self._device = device
+    def __init__(self, parts: Sequence[Gaussians | None], device: str = "cpu", normals: bool = True) -> None:
+        """Without `normals` it may leave those of the pixels at zero, and is faster."""
+        self._device, self._in_tiles = device, not normals and wp.get_device(device).is_cpu
         self._gaussians, chunks = self._upload(parts)
         self._bonded = {i: part.bonds for i, part in enumerate(parts) if part is not None and part.bonds is not None}
         self._particle_count = sum(len(bonds.rest) for bonds in self._bonded.values())
@@ -66,6 +67,12 @@ class WarpRenderer:
         )
         self._blend = Launcher(
             blend_kernels.blend, self.viewports, self._splats, self._order, self._totals, self.pixels, self.labels
+        )
+        self._tiles, self._view_count = Buffer(wp.float32, device), Buffer(wp.int32, device)
+        self._blend_tiles = Launcher(
+            tile_kernels.blend_tiles,
+            *(self.viewports, self._view_count, self._splats, self._order, self._totals, self._tiles),
+            *(self.pixels, self.labels),
         )
         self._planned: list[tuple[int, ...]] = []
         self._job_bounds: list[int] = [0]
@@ -183,7 +190,13 @@ class WarpRenderer:
             self._tints.write(np.concatenate([plain if view.tints is None else view.tints for view in views]))
             self._tint(self._job_bounds[-1])
         self._sort(len(views))
-        self._blend((len(views), -(-max(view.intrinsics.height for view in views) // blend_kernels.BAND)))
+        if self._in_tiles:
+            across = max(view.intrinsics.width + 3 for view in views) // 4
+            self._tiles.reserve(across * blend_kernels.BAND // 2 * tile_kernels.TILE_FLOATS)
+            self._view_count.write(np.array([len(views)]))
+            self._blend_tiles(1)
+        else:
+            self._blend((len(views), -(-max(view.intrinsics.height for view in views) // blend_kernels.BAND)))
 
     def image(self, view: int) -> Image:
         first, height, width = self._layout[view]

@@ -42,7 +42,7 @@ class Backdrops:
         self._is_plain = not scene.surroundings
         self._kept: dict[str, tuple[tuple[Intrinsics, bytes] | None, Buffer]] = {}
         above, top, below = layers(scene.surroundings, scene.ground) if scene.surroundings else (None, None, None)
-        self._above, self._below = WarpRenderer([above], device), WarpRenderer([below], device)
+        self._above, self._below = (WarpRenderer([each], device, normals=False) for each in (above, below))
         corners = np.zeros((0, 2)) if scene.table is None else scene.table.outline
         inwards = (np.roll(corners, -1, 0) - corners) @ np.array([[0, 1], [-1, 0]])
         self._sides = Buffer.holding(np.c_[inwards, -(inwards * corners).sum(1)], wp.vec3, device)

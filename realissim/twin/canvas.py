@@ -8,6 +8,7 @@ import numpy as np
 import warp as wp
 
 from realissim.scene.description import Scene
+from realissim.splatting import tile_kernels
 from realissim.splatting.buffers import Buffer
 from realissim.splatting.renderer import View
 from realissim.splatting.warp_renderer import WarpRenderer
@@ -21,7 +22,7 @@ class Canvas:
 
     def __init__(self, scene: Scene, device: str) -> None:
         self._scene, self._device = scene, device
-        self._renderer, self._backdrops = WarpRenderer(scene.gaussians, device), Backdrops(scene, device)
+        self._renderer, self._backdrops = WarpRenderer(scene.gaussians, device, normals=False), Backdrops(scene, device)
         self._parts = object_parts(scene)
         self._colors = {item.name: item.gaussians.colors for item in scene.objects}
         parts = [self._parts[item.name] for item in scene.objects]
@@ -30,7 +31,8 @@ class Canvas:
         labels[np.array(parts, int) + 1] = np.arange(1, len(parts) + 1)
         self._labels, self._tints = Buffer.holding(labels, wp.uint16, device), Buffer(wp.vec3, device)
         self._outputs = [Buffer(dtype, device) for dtype in (wp.vec3ub, wp.float32, wp.uint16)]
-        wp.load_module(kernels, device)  # now, and not in the middle of a run
+        for module in (kernels, tile_kernels) if wp.get_device(device).is_cpu else (kernels,):
+            wp.load_module(module, device)  # now, and not in the middle of a run
 
     def use_colors(self, learnt: Mapping[str, np.ndarray]) -> None:
         """As `Snapshot.colors`. The other objects return to the scene's."""

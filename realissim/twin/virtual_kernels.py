@@ -4,7 +4,7 @@ import warp as wp
 
 from realissim.splatting.raster_kernels import Viewport, vec8
 
-wp.set_module_options({"enable_backward": False})
+wp.set_module_options({"enable_backward": False, "fast_math": True})
 
 VOID = 0.25  # the grey where there is nothing
 FLOOR_SHADE = 0.55  # of the table's colour
@@ -94,21 +94,11 @@ def sight(view: Viewport, ground: Ground, x: int, y: int) -> tuple[wp.vec3, floa
 
 
 @wp.func
-def with_floor(pixel: Backdrop, ground: Ground, altitude: float, descent: float) -> Backdrop:
-    """And the void beyond it."""
-    depth = (altitude + ground.height) / descent
-    if depth > 0.0 and depth < HORIZON:
-        return with_layer(pixel, ground.color * wp.where(ground.sides > 0, FLOOR_SHADE, 1.0), 1.0, depth)
-    return with_layer(pixel, wp.vec3(VOID), 1.0, 0.0)
-
-
-@wp.func
-def with_hiding_depth(pixel: Backdrop, altitude: float, descent: float) -> Backdrop:
-    result = pixel
-    result.hides_from = wp.where(pixel.depth > 0.0, pixel.depth + HIDING_DEPTH, 1.0e9)
-    if wp.abs(altitude - descent * pixel.depth) < TABLE_ROUGHNESS:
-        result.hides_from = wp.max(result.hides_from, (altitude + TABLE_ROUGHNESS) / descent)
-    return result
+def hiding_depth(depth: float, altitude: float, descent: float) -> float:
+    hides_from = wp.where(depth > 0.0, depth + HIDING_DEPTH, 1.0e9)
+    if wp.abs(altitude - descent * depth) < TABLE_ROUGHNESS:
+        return wp.max(hides_from, (altitude + TABLE_ROUGHNESS) / descent)
+    return hides_from
 
 
 @wp.kernel
@@ -136,7 +126,8 @@ def paint_near_side(
             pixel = with_layer(pixel, wp.vec3(top[0], top[1], top[2]), top[3], depth)
         if pixel.clear > 0.0 and ground.sides > 0 and is_on_table(point, sides, ground.sides):
             pixel = with_layer(pixel, ground.color, 1.0, depth)
-    backdrop[y * view.width + x] = with_hiding_depth(pixel, altitude, descent)
+    pixel.hides_from = hiding_depth(pixel.depth, altitude, descent)
+    backdrop[y * view.width + x] = pixel
     if pixel.clear > 0.0 and (x < window[0] or y < window[1] or x > window[2] or y > window[3]):
         wp.atomic_min(window, 0, x)
         wp.atomic_min(window, 1, y)
@@ -160,9 +151,12 @@ def paint_far_side(
         return
     _ray, altitude, descent = sight(views[0], ground, x, y)
     pixel = with_splats(pixel, splats[y * views[0].width + x])
-    backdrop[corner + y * width + x] = with_hiding_depth(
-        with_floor(pixel, ground, altitude, descent), altitude, descent
-    )
+    depth = (altitude + ground.height) / descent
+    if depth > 0.0 and depth < HORIZON:
+        pixel = with_layer(pixel, ground.color * wp.where(ground.sides > 0, FLOOR_SHADE, 1.0), 1.0, depth)
+    pixel = with_layer(pixel, wp.vec3(VOID), 1.0, 0.0)
+    pixel.hides_from = hiding_depth(pixel.depth, altitude, descent)
+    backdrop[corner + y * width + x] = pixel
 
 
 @wp.kernel
@@ -172,17 +166,25 @@ def paint_plain(
     """Both sides at once and for many views, where nothing was scanned."""
     index, y = wp.tid()
     view = views[index]
+    eye = wp.transform_get_translation(view.X_WC)
+    up = wp.vec3(ground.plane[0], ground.plane[1], ground.plane[2])
+    first_ray, altitude, _descent = sight(view, ground, 0, y)
+    step = wp.transform_vector(view.X_WC, wp.vec3(1.0 / view.focal[0], 0.0, 0.0))
+    floor = ground.color * wp.where(ground.sides > 0, FLOOR_SHADE, 1.0)
     for x in range(view.width):
-        ray, altitude, descent = sight(view, ground, x, y)
-        pixel = Backdrop()
-        pixel.clear = 1.0
-        depth = altitude / descent
-        if ground.sides > 0 and depth > 0.0 and depth < HORIZON:
-            if is_on_table(wp.transform_get_translation(view.X_WC) + ray * depth, sides, ground.sides):
-                pixel = with_layer(pixel, ground.color, 1.0, depth)
-        if pixel.clear > 0.0:
-            pixel = with_floor(pixel, ground, altitude, descent)
-        backdrop[view.first_pixel + y * view.width + x] = with_hiding_depth(pixel, altitude, descent)
+        ray = first_ray + step * float(x)
+        descent = wp.max(-wp.dot(up, ray), 1.0e-9)
+        color = floor
+        depth = (altitude + ground.height) / descent
+        if ground.sides > 0 and altitude > 0.0 and altitude < HORIZON * descent:
+            if is_on_table(eye + ray * (altitude / descent), sides, ground.sides):
+                color = ground.color
+                depth = altitude / descent
+        if depth <= 0.0 or depth >= HORIZON:
+            color = wp.vec3(VOID)
+            depth = 0.0
+        pixel = Backdrop(color, 0.0, depth, hiding_depth(depth, altitude, descent))
+        backdrop[view.first_pixel + y * view.width + x] = pixel
 
 
 @wp.kernel
