@@ -58,10 +58,11 @@ class CameraCalibration(_Model):
     latency: Estimate  # s
     color_gain: Triple  # of red, green and blue, over the geometric mean of the cameras
     relative: bool = False  # no robot pinned it, so the pose's intervals hold only against the other cameras
+    relative_latency: bool = False  # likewise
 
 
 class RobotCalibration(_Model):
-    following_delay: Estimate  # s by which the joints trail their commands
+    following_delay: Estimate  # s by which the joints trail those of the simulated robot
 
 
 class Calibration(_Model):
