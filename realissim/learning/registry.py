@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,18 +39,23 @@ class TaskSpec:
             raise UserError(
                 f"There is no task '{self.name}'. {suggestion(self.name, list(TASKS))} Name your own as file.py:Class."
             )
-        make = imported(TASKS.get(self.name, self.name))
-        if not (inspect.isclass(make) and issubclass(make, Task)):
-            raise UserError(f"{self.name} is no subclass of realissim.learning.Task.")
-        if inspect.isabstract(make):
-            raise UserError(f"The task {self.name} lacks the methods {', '.join(sorted(make.__abstractmethods__))}.")
-        signature = inspect.signature(make)
-        try:
-            signature.bind(None, **self.options)
-        except TypeError as error:
-            known = ", ".join(list(signature.parameters)[1:]) or "none"
-            raise UserError(f"The task {self.name} {error}. After the scene, its options are: {known}.") from None
-        return make(scene or (load_scene(self.scene) if self.scene else None), **self.options)  # type: ignore[call-arg]
+        make = checked_task(imported(TASKS.get(self.name, self.name)), self.name, self.options)
+        return make(scene or (load_scene(self.scene) if self.scene else None), **self.options)
+
+
+def checked_task(make: Any, name: str, options: Mapping[str, Any]) -> Callable[..., Task]:
+    """`make`, if it is a whole subclass of `Task` that takes these options."""
+    if not (inspect.isclass(make) and issubclass(make, Task)):
+        raise UserError(f"{name} is no subclass of realissim.learning.Task.")
+    if inspect.isabstract(make):
+        raise UserError(f"The task {name} lacks the methods {', '.join(sorted(make.__abstractmethods__))}.")
+    signature = inspect.signature(make)
+    try:
+        signature.bind(None, **options)
+    except TypeError as error:
+        known = ", ".join(list(signature.parameters)[1:]) or "none"
+        raise UserError(f"The task {name} {error}. After the scene, its options are: {known}.") from None
+    return make
 
 
 def imported(name: str) -> Any:
