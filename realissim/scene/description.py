@@ -76,6 +76,14 @@ class SceneObject:
     material: Material = Material()
     restitution: float = 0.0  # of a rigid body: its speed after an impact over that before
 
+    @property
+    def bounds(self) -> np.ndarray:
+        """[2, 3] m, in O: the lowest and the highest corner of the box around it."""
+        if self.surface is not None and len(self.surface.vertices):
+            return np.array([self.surface.vertices.min(0), self.surface.vertices.max(0)], float)
+        centers, radii = self.particles.positions, self.particles.radii[:, None]
+        return np.array([(centers - radii).min(0), (centers + radii).max(0)], float)
+
 
 @dataclass(frozen=True, eq=False)
 class Table:

@@ -95,7 +95,11 @@ def _object(document: Document, name: str, entry: schema.ObjectEntry, scene: Sce
         item = build(name, entry, document.path.parent, options)
     with document.at("objects", name, "pose"):
         placement.check_object(item, scene.ground)
-    return item
+    if entry.center_of_mass is not None:
+        item = replace(item, center_of_mass=np.array(entry.center_of_mass))
+        with document.at("objects", name, "center_of_mass"):
+            placement.check_center_of_mass(item)
+    return replace(item, restitution=entry.restitution or 0.0)
 
 
 def _solid(name: str, entry: schema.ObjectEntry, folder: Path, options: dict[str, Any]) -> SceneObject:

@@ -66,3 +66,10 @@ def _likely_mend(X_WC: np.ndarray, targets: np.ndarray, up: np.ndarray) -> str:
     if not len(targets) or scores[best] < np.cos(NEAR_AXIS):
         return f"{rule} Blender's axes, `camera_link` and a quaternion with w first are the usual causes."
     return f"{rule} If this one {best}, use `orientation: {(readings[best][3:].round(6) + 0.0).tolist()}`."
+
+
+def check_center_of_mass(item: SceneObject) -> None:
+    lower, upper = item.bounds
+    if ((item.center_of_mass < lower) | (item.center_of_mass > upper)).any():
+        span = f"{lower.round(4).tolist()} to {upper.round(4).tolist()}"
+        raise UserError(f"lies outside the object, which spans {span}. Give metres in the object's own frame.")

@@ -52,6 +52,8 @@ MATERIAL_KINDS = {
     "poisson_ratio": ("soft",),
 }
 _KEY_KINDS = MATERIAL_KINDS | {
+    "center_of_mass": ("rigid",),
+    "restitution": ("rigid",),
     "polyline": ("rope",),
     "radius": ("rope",),
     "thickness": ("cloth",),
@@ -155,6 +157,8 @@ class ObjectEntry(Entry):
         None
     )
     friction: Friction = DEFAULT_FRICTION
+    center_of_mass: Point | None = None
+    restitution: Annotated[float, within(0, 1, "It is the share of its speed with which it rebounds.")] | None = None
     pose: PoseEntry | None = None
     radius: Annotated[float, within(1e-4, 0.1, "Give metres, not millimetres.")] | None = None
     thickness: Annotated[float, within(1e-5, 0.05, "Give metres, not millimetres.")] | None = None

@@ -14,7 +14,7 @@ from realissim.control.arms import Arms
 from realissim.errors import UserError
 from realissim.physics.simulator import Simulator
 from realissim.scene.batches import Arrays, States, Targets, from_state, link_contacts, to_state
-from realissim.scene.description import Scene
+from realissim.scene.description import Scene, SceneObject
 from realissim.scene.names import suggestion
 from realissim.twin.batch_cameras import BatchCameras, Cameras, Pictures
 from realissim.twin.looks import Looks
@@ -65,24 +65,29 @@ class Worlds:
         friction: Mapping[str, ArrayLike] | None = None,
         mass: Mapping[str, ArrayLike] | None = None,
         stiffness: Mapping[str, ArrayLike] | None = None,
+        restitution: Mapping[str, ArrayLike] | None = None,
+        center_of_mass: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         """By object, one value or one a world; the others return to the scene's. `stiffness` is a factor."""
         scene, simulator = self.scene, self._simulator
-        given = {"friction": friction or {}, "mass": mass or {}, "stiffness": stiffness or {}}
-        for key, values in given.items():
-            names = [item.name for item in (() if key == "stiffness" else scene.bodies) + scene.deformables]
-            for name in values.keys() - set(names):
+        rigid = {"friction": friction, "mass": mass, "restitution": restitution, "center_of_mass": center_of_mass}
+        soft = {"friction": friction, "mass": mass, "stiffness": stiffness}
+        for key, values in (rigid | soft).items():
+            names = [item.name for item in scene.bodies * (key in rigid) + scene.deformables * (key in soft)]
+            for name in set(values or ()) - set(names):
                 raise UserError(f"The scene has no object '{name}' with a {key}. {suggestion(name, names)}")
+
+        def table(items: tuple[SceneObject, ...], key: str, values: Mapping[str, ArrayLike]) -> np.ndarray:
+            shape = (self.count, 3) if key == "center_of_mass" else (self.count,)
+            return np.stack([np.broadcast_to(values.get(i.name, getattr(i, key, 1.0)), shape) for i in items], 1)
+
         try:
-            for items, model, keys in (
-                (scene.bodies, simulator.model, ("friction", "mass")),
-                (scene.deformables, simulator.deformables, tuple(given)),
+            for items, model, given in (
+                (scene.bodies, simulator.model, rigid),
+                (scene.deformables, simulator.deformables, soft),
             ):
                 if items and model is not None:
-                    columns = {key: [given[key].get(i.name, getattr(i, key, 1.0)) for i in items] for key in keys}
-                    model.set_parameters(
-                        **{key: np.stack([np.broadcast_to(v, self.count) for v in columns[key]], 1) for key in keys}
-                    )
+                    model.set_parameters(**{key: table(items, key, values or {}) for key, values in given.items()})
         except ValueError as error:
             raise UserError(f"The parameters of {self.count} worlds cannot be set: {error}.") from None
 
