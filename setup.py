@@ -101,7 +101,7 @@ setup(
         f"{NAME}.learning": ["scenes/*.yaml", "templates/*.html"],
         f"{NAME}.reporting": ["templates/*.html"],
         f"{NAME}.rig": ["*.urdf"],
-        f"{NAME}.ros": ["*.xml"],
+        f"{NAME}.ros": ["*.html", "*.xml"],
         f"{NAME}.sample": ["*.json", "*.npz", "*.obj", "*.urdf", "*.yaml", "recording/*.json", "recording/videos/*"],
     },
     include_package_data=False,

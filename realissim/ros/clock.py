@@ -45,6 +45,10 @@ class RosTime:
             self._simulated_ns = message.clock.sec * SECOND + message.clock.nanosec
         return self._simulated_ns or None
 
+    def wait(self, seconds: float) -> None:
+        """Until simulated time moves on, or for that long."""
+        Feed.wait([self._feed], seconds)
+
 
 class Tick(NamedTuple):
     time_ns: int

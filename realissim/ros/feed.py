@@ -6,11 +6,13 @@ core. So messages wait in the middleware's own bounded history, and are taken fr
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.event_handler import SubscriptionEventCallbacks
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
@@ -101,6 +103,21 @@ class Feed:
                 self._drop(taken.keys() - self._wanted)
         self.count += len(arrivals)
         return arrivals
+
+    @staticmethod
+    def wait(feeds: Sequence[Feed], seconds: float) -> None:
+        """Sleeps until one of them has something to take, or for that long. They are of one node."""
+        handles = {id(each): each.handle for feed in feeds for each in feed._subscriptions.values()}
+        if not handles:
+            time.sleep(seconds)
+            return
+        waiting = rclpy_implementation.WaitSet(len(handles), 0, 0, 0, 0, 0, feeds[0].node.context.handle)
+        try:
+            for handle in handles.values():
+                waiting.add_subscription(handle)
+            waiting.wait(round(seconds * 1e9))
+        finally:
+            waiting.destroy_when_not_in_use()
 
     def close(self) -> None:
         """Until `follow` is called again."""

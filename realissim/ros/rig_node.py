@@ -12,6 +12,7 @@ from realissim.rig.director import Director, wait
 from realissim.rig.record import JOINT_PERIOD_NS
 from realissim.rig.renderer import Renderer
 from realissim.rig.scenarios import draw, find
+from realissim.rig.world import World
 from realissim.ros.context import RosContext, on_interrupt
 from realissim.ros.rig_drivers import CLOCK_PERIOD_NS, Drivers
 from realissim.ros.rig_pace import Lockstep, Pace
@@ -28,7 +29,7 @@ def run_rig(
     speed: float = 1.0,
     wait_seconds: float = 30.0,
     camera_rate: float | None = None,
-    lockstep_topic: str | None = None,
+    lockstep_topics: Sequence[str] = (),
     ros_args: Sequence[str] = (),
     say: Callable[[str], None] = print,
 ) -> None:
@@ -38,7 +39,7 @@ def run_rig(
         director, play = _staged(scenario, seed, camera_rate), find(scenario).script
         node = context.node("rig", has_parameters=play is None)
         drivers = Drivers(node, director.world.layout)
-        lockstep = Lockstep(node, lockstep_topic) if lockstep_topic else None
+        locksteps = [Lockstep(node, topic) for topic in lockstep_topics]
         pace, deadline = Pace(speed, say), time.monotonic() + wait_seconds
 
         def script(director: Director) -> Generator[None, None, None]:
@@ -58,12 +59,13 @@ def run_rig(
         start_ns = time.time_ns()
         while not interruptions:
             start_ns += JOINT_PERIOD_NS - start_ns % JOINT_PERIOD_NS
-            with closing(Renderer(director.world)) as renderer, closing(script(director)) as steps:
+            with closing(_renderer(director.world)) as renderer, closing(script(director)) as steps:
                 for time_ns in director.perform(steps):
                     if time_ns % CLOCK_PERIOD_NS == 0:
-                        if lockstep is not None:
+                        for lockstep in locksteps:
                             lockstep.wait(start_ns + time_ns, lambda: bool(interruptions))
-                        time.sleep(pace.delay(start_ns + time_ns))
+                        if delay := pace.delay(start_ns + time_ns):
+                            time.sleep(delay)
                     if interruptions:
                         break
                     drivers.publish(director, renderer, start_ns + time_ns)
@@ -71,6 +73,16 @@ def run_rig(
                 break
             start_ns, director = start_ns + director.world.time_ns, _staged(scenario, seed, camera_rate)
         drivers.flush()
+
+
+def _renderer(world: World) -> Renderer:
+    if not world.layout.is_ray_cast:
+        return Renderer(world)
+    from realissim.rig.ray_tracer import RayTracer
+    from realissim.twin.warmup import start_warp
+
+    start_warp()
+    return RayTracer(world)
 
 
 def _staged(scenario: str, seed: int, camera_rate: float | None) -> Director:

@@ -13,7 +13,7 @@ from realissim.ros.feed import Feed
 
 MAX_CATCH_UP, NOTABLE_LAG = 0.1, 1.0  # s on the wall's clock
 TICK_NS, LONGEST_PERIOD_NS = 10 * MS, 100 * MS  # on the rig's: what a tick may take, and a twin's period at most
-PATIENCE, POLL = 10.0, 0.002  # s on the wall's
+PATIENCE, POLL = 60.0, 0.05  # s on the wall's
 
 
 class Pace:
@@ -36,7 +36,7 @@ class Pace:
 
 
 class Lockstep:
-    """Waits for each of a twin's ticks, so that however loaded the machine is, the twin seems to keep its rate."""
+    """Waits for each tick of a twin or a policy, so that however loaded the machine is, it seems to keep its rate."""
 
     def __init__(self, node: Node, status_topic: str) -> None:
         try:
@@ -50,14 +50,14 @@ class Lockstep:
         """Not for a twin that has yet to tick, has left, or hangs."""
         deadline = time.monotonic() + PATIENCE
         while not is_stopping():
-            is_there = self._ticks.follow()
             for arrival in self._ticks.take():
                 tick_ns = stamp_of(arrival.message)
                 if self._last_ns is not None and tick_ns > self._last_ns:
                     self._period_ns = min(self._period_ns, tick_ns - self._last_ns)
                 self._last_ns = tick_ns
-            if not is_there or time.monotonic() > deadline:
-                self._last_ns, self._period_ns = None, LONGEST_PERIOD_NS
-            if self._last_ns is None or stamp_ns <= self._last_ns + self._period_ns + TICK_NS:
+            if self._last_ns is not None and stamp_ns <= self._last_ns + self._period_ns + TICK_NS:
                 return
-            time.sleep(POLL)
+            if not self._ticks.follow() or self._last_ns is None or time.monotonic() > deadline:
+                self._last_ns, self._period_ns = None, LONGEST_PERIOD_NS
+                return
+            Feed.wait([self._ticks], POLL)

@@ -10,15 +10,18 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from pydantic import Field
 from rclpy.node import Node
 
+from realissim.errors import UserError
 from realissim.recording.messages import MS
 from realissim.rig import arm
 from realissim.rig.controller import ControllerSettings, TrajectoryController
 from realissim.rig.gripper import Gripper
+from realissim.rig.placing import place_by_hand
 from realissim.rig.scene_file import COMMAND_TOPIC
 from realissim.rig.world import World
 from realissim.ros import parameters
 from realissim.ros.feed import Feed, Offer
 from realissim.ros.messages import message_class
+from realissim.ros.policy_messages import POSES, rigid_rows
 
 if TYPE_CHECKING:
     from realissim.ros.rig_gripper import GripperServer
@@ -44,6 +47,8 @@ class Robot:
         self._controller = TrajectoryController(arm.JOINTS, world.joint_positions[: len(arm.JOINTS)])
         parameters.declare(node, RobotSettings(), lambda settings: setattr(self._controller, "settings", settings))
         self._commands = Feed(node, COMMAND_TOPIC, [TRAJECTORY], depth=10)
+        self._places = Feed(node, "~/place", [POSES], depth=10)
+        self._places.listen(reliable=True)
         self._status = node.create_publisher(DiagnosticStatus, "~/controller", Offer(STATUS, True, True).qos(1))
         self._reported: tuple[int, int] | None = None
         self._gripper = Gripper(world) if world.layout.has_gripper else None
@@ -68,6 +73,7 @@ class Robot:
             self._log.error(f"Rejected a trajectory, since {controller.rejection}.")
         world.set_joint_targets(np.append(targets, self._gripper.update()) if self._gripper else targets)
         if world.time_ns % SERVICE_PERIOD_NS == 0:
+            self._place()
             self._report()
             self._serve()
 
@@ -75,6 +81,14 @@ class Robot:
         if self._server is not None:
             self._server.close()
         self._log.info(f"Accepted {self._controller.accepted} trajectories and rejected {self._controller.rejected}.")
+
+    def _place(self) -> None:
+        for arrival in self._places.take():
+            for name, X_WO in rigid_rows(arrival.message, arrival.message.joint_names)[0].items():
+                try:
+                    place_by_hand(self._world, name, X_WO[0])
+                except UserError as error:
+                    self._log.error(f"Nothing is placed, since {error}.")
 
     def _report(self) -> None:
         if self._server is not None:

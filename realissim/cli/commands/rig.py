@@ -31,7 +31,9 @@ SLOWEST = 0.001
     help="For a camera's first subscriber, before the arm moves.",
 )
 @click.option("--camera-rate", type=Positive(500), metavar="HZ", help="Of every camera, in place of its own.")
-@click.option("--lockstep", metavar="TOPIC", help="Wait for each tick of the twin with this status topic.")
+@click.option(
+    "--lockstep", multiple=True, metavar="TOPIC", help="Wait for each tick of the twin or policy with this status."
+)
 @click.option("--scene-only", is_flag=True, help="Write the scene file and exit.")
 def rig(
     scenario: str,
@@ -41,14 +43,14 @@ def rig(
     speed: float,
     wait: float,
     camera_rate: float | None,
-    lockstep: str | None,
+    lockstep: tuple[str, ...],
     scene_only: bool,
     ros_args: list[str],
 ) -> None:
     """Run the stand-in rig as camera and robot drivers on ROS 2 topics.
 
-    SCENARIO is one of those of `synthesize`, by default push; or lead-push or lead-pick, whose arm takes commands
-    as a real one does. Stamps follow /clock. Needs the `rig` extra.
+    SCENARIO is one of those of `synthesize`, by default push; or lead-push, lead-pusht or lead-pick, whose arm takes
+    commands as a real one does. Stamps follow /clock. Needs the `rig` extra.
     """
     from realissim.cli.console import say
     from realissim.rig.scenarios import find
@@ -73,7 +75,7 @@ def rig(
             speed=speed,
             wait_seconds=wait,
             camera_rate=camera_rate,
-            lockstep_topic=lockstep,
+            lockstep_topics=lockstep,
             ros_args=ros_args,
             say=say,
         )
