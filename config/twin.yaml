@@ -13,3 +13,11 @@
     visual_forces: true
     physics: true
     visual_force_gain: 1.0
+
+/**/recorder:
+  ros__parameters:
+    folder: out/episodes
+    text: ""
+    keep_frames: false
+    outcome: unknown
+    metadata: ""

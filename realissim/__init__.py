@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 __all__ = [
+    "Episode",
     "Frame",
     "Intrinsics",
     "Observation",
@@ -23,12 +24,16 @@ __all__ = [
     "UserError",
     "Worlds",
     "__version__",
+    "find_episodes",
+    "fork_episode",
     "load_scene",
+    "open_episode",
     "open_recording",
     "replay",
 ]
 
 _MODULES = {
+    "Episode": "recording.episodes",
     "Frame": "scene.observation",
     "Intrinsics": "geometry.camera",
     "Observation": "scene.observation",
@@ -40,7 +45,10 @@ _MODULES = {
     "Twin": "twin.twin",
     "UserError": "errors",
     "Worlds": "twin.worlds",
+    "find_episodes": "recording.episodes",
+    "fork_episode": "twin.recorded",
     "load_scene": "scene.loader",
+    "open_episode": "recording.episodes",
     "open_recording": "recording.source",
     "replay": "recording.replay",
 }
@@ -48,12 +56,14 @@ _MODULES = {
 if TYPE_CHECKING:
     from realissim.errors import UserError
     from realissim.geometry.camera import Intrinsics
+    from realissim.recording.episodes import Episode, find_episodes, open_episode
     from realissim.recording.replay import replay
     from realissim.recording.source import open_recording
     from realissim.scene.batches import States, Targets
     from realissim.scene.loader import load_scene
     from realissim.scene.observation import Frame, Observation
     from realissim.scene.state import Status
+    from realissim.twin.recorded import fork_episode
     from realissim.twin.settings import Settings
     from realissim.twin.snapshot import Snapshot
     from realissim.twin.twin import Twin

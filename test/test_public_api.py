@@ -9,6 +9,7 @@ import realissim
 from realissim import sample
 
 PUBLIC = {
+    "Episode",
     "Frame",
     "Intrinsics",
     "Observation",
@@ -21,7 +22,10 @@ PUBLIC = {
     "UserError",
     "Worlds",
     "__version__",
+    "find_episodes",
+    "fork_episode",
     "load_scene",
+    "open_episode",
     "open_recording",
     "replay",
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,12 +11,15 @@ import click
 import numpy as np
 
 from realissim.cli import console, signals
-from realissim.cli.loading import scene_for_recording
+from realissim.cli.loading import scene_for_episode, scene_for_recording
 from realissim.errors import UserError
+from realissim.recording.episode_folders import is_episode
+from realissim.recording.episodes import open_episode
 from realissim.scene.description import Scene, VirtualCamera
 from realissim.scene.loader import description_topics, load_scene
 from realissim.scene.names import suggestion
 from realissim.twin.footage import Footage
+from realissim.twin.recorded import Playback
 from realissim.twin.snapshot import Snapshot
 from realissim.twin.stored_run import StoredRun
 from realissim.twin.virtual import Pace, VirtualCameras
@@ -28,13 +31,10 @@ _EXAMPLE = "virtual_cameras: {top: {pose: {position: [0.4, 0, 1], orientation: [
 def render(
     scene_path: Path, run_folder: Path, out: Path, names: Sequence[str], series: Collection[str], overwrite: bool
 ) -> None:
-    run = StoredRun(run_folder)
-    scene = _scene_of(run, scene_path)
+    scene, snapshots, ticks = _opened(scene_path, run_folder)
     cameras = _chosen(scene, names)
-    if not (opening := list(itertools.islice(run.snapshots(scene), 31))):
+    if not (opening := list(itertools.islice(snapshots, 31))):
         raise UserError(f"The run in {run_folder} has no tick to draw. Track the recording again.")
-    if scene.robots and not run.has_states:
-        console.warn(f"{run_folder} is from a version that stored no joints. Track again to have the robot drawn.")
     footage = {camera: Footage(out, scene, camera, series, overwrite) for camera in cameras}
     tick_rate = _tick_rate(opening)
     # Live ticks jitter, and a camera that is about as fast as they are must miss none.
@@ -43,13 +43,13 @@ def render(
 
     prepare_kernels(console.say)
     views = VirtualCameras(scene)
-    expected = ticks if isinstance(ticks := run.summary.get("ticks"), int) and ticks > 0 else 1
+    expected = ticks if isinstance(ticks, int) and ticks > 0 else 1
     with ExitStack() as stack:
         stops = stack.enter_context(signals.deferred())
         advance = stack.enter_context(console.progress("Rendering", expected))
         for folder in footage.values():
             stack.enter_context(folder)
-        for count, snapshot in enumerate(run.snapshots(scene), 1):
+        for count, snapshot in enumerate(itertools.chain(opening, snapshots), 1):
             due = [camera for camera in cameras if camera not in paces or paces[camera].is_due(snapshot.time_ns)]
             images = views.render(snapshot, due) if due else {}
             for camera in due:
@@ -59,6 +59,19 @@ def render(
             if stops:
                 break
     _report(footage, run_folder, stops)
+
+
+def _opened(scene_path: Path, folder: Path) -> tuple[Scene, Iterator[Snapshot], object]:
+    """Of a run or an episode. The last is the number of ticks, if that is known."""
+    if is_episode(folder):
+        scene = scene_for_episode(scene_path, episode := open_episode(folder))
+        for warning in episode.warnings:
+            console.warn(warning)
+        return scene, iter(Playback(episode, scene)), len(episode)
+    scene = _scene_of(run := StoredRun(folder), scene_path)
+    if scene.robots and not run.has_states:
+        console.warn(f"{folder} is from a version that stored no joints. Track again to have the robot drawn.")
+    return scene, run.snapshots(scene), run.summary.get("ticks")
 
 
 def _report(footage: dict[VirtualCamera, Footage], run_folder: Path, stops: list[signals.Stopped]) -> None:

@@ -6,6 +6,7 @@ import gc
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from realissim.ros.teleop import Teleop
 from realissim.scene.description import Scene
 from realissim.scene.observation import Observation
 from realissim.twin.film import Film
+from realissim.twin.recorder import Recorder
 from realissim.twin.results import FILM, Results
 from realissim.twin.snapshot import Snapshot
 from realissim.twin.twin import Twin
@@ -75,7 +77,9 @@ def run(
         try:
             if viewer_address is not None:
                 steers = mode != "mirror"
-                viewer = cleanup.enter_context(open_viewer(stack.scene, stack.request_reset, *viewer_address, steers))
+                viewer = cleanup.enter_context(
+                    open_viewer(stack.scene, stack.request_reset, *viewer_address, steers, stack.recorder)
+                )
                 show(stack, viewer, steers)
             if keeper is not None:
                 cleanup.enter_context(keeper).watch(stack)
@@ -91,11 +95,18 @@ def run(
 
 
 def open_viewer(
-    scene: Scene, on_reset: Callable[[], None], host: str = "127.0.0.1", port: int = 8080, steers: bool = False
+    scene: Scene,
+    on_reset: Callable[[], None],
+    host: str = "127.0.0.1",
+    port: int = 8080,
+    steers: bool = False,
+    recorder: Recorder | None = None,
 ) -> Viewer:
+    from realissim.viewer.recording import record_controls
     from realissim.viewer.viewer import Viewer
 
-    viewer = Viewer(scene, host=host, port=port, on_reset=on_reset, steers=steers)
+    controls = partial(record_controls, recorder=recorder) if recorder else None
+    viewer = Viewer(scene, host=host, port=port, on_reset=on_reset, steers=steers, controls=controls)
     console.say(f"Watch the twin at {viewer.url}")
     return viewer
 

@@ -97,6 +97,17 @@ class Arbiter:
                 self._goal = path.end
         return self._goal
 
+    @property
+    def current_goal(self) -> Goal:
+        """What `goal` last gave, or has come since."""
+        return self._goal
+
+    def commander(self, now_ns: int) -> str:
+        """Who has the arm: "teleop", "policy" or "none"."""
+        if self.owner is not None and not self.owner.is_teleop:
+            return "none" if self._goal is None else "policy"
+        return "teleop" if self._teleop_ns is not None and now_ns - self._teleop_ns <= SILENCE_NS else "none"
+
     def _check(self, command: Command, positions: np.ndarray) -> None:
         robot = self._robot
         if isinstance(command, ToolPose | ToolTwist) and robot.tool_link is None:

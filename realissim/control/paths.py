@@ -48,6 +48,11 @@ class Path:
         return self._points[-1]
 
     @property
+    def setpoint(self) -> np.ndarray:
+        """Where the arm is to be now."""
+        return self._at(self._points, self.elapsed)
+
+    @property
     def last_point(self) -> int | None:
         """The index of the trajectory's point that was last passed."""
         passed = self._source[-1] if self.is_over else self._source[self._piece(self.elapsed)] - 1

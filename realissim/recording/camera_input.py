@@ -183,7 +183,7 @@ class CameraInput:
             rgb,
             lens.intrinsics,
             X_WC,
-            valid=lens.valid,
+            valid=getattr(held.message, "valid", lens.valid),  # an episode's pictures are undistorted already
             monochrome=picture.monochrome,
             **extras,
         )

@@ -10,7 +10,7 @@ import math
 import os
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ Columns = dict[Key, np.ndarray]
 class Block(NamedTuple):
     about: dict[str, Any]
     arrays: Columns
+    offset: int  # in its file
 
 
 def packed(about: Mapping[str, Any], arrays: Mapping[Key, np.ndarray]) -> bytes:
@@ -37,10 +38,13 @@ def packed(about: Mapping[str, Any], arrays: Mapping[Key, np.ndarray]) -> bytes:
     return _HEAD.pack(_MARK, len(text), len(body) - len(text), zlib.crc32(body)) + body
 
 
-def read_blocks(path: Path, warnings: list[str], *, with_arrays: bool = True) -> Iterator[Block]:
+def read_blocks(
+    path: Path, warnings: list[str], *, start: int = 0, with_arrays: bool = True
+) -> Generator[Block, None, None]:
     """Up to the first that is damaged, which is told in `warnings`. A last one that is cut short is no damage."""
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
+        file.seek(start)
         while len(head := file.read(_HEAD.size)) == _HEAD.size:
             start, (mark, text_length, length, checksum) = file.tell(), _HEAD.unpack(head)
             if mark == _MARK and start + text_length + length > size:
@@ -52,14 +56,14 @@ def read_blocks(path: Path, warnings: list[str], *, with_arrays: bool = True) ->
                 if with_arrays and zlib.crc32(body) != checksum:
                     raise ValueError("its checksum is wrong")
                 about = dict(json.loads(body[:text_length]))
-                block = Block(about, _arrays(about["arrays"], body, text_length) if with_arrays else {})
+                arrays = _arrays(about["arrays"], body, text_length) if with_arrays else {}
             except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
                 warning = f"{path} is damaged at byte {start - _HEAD.size} ({error}): using what comes before."
                 if warning not in warnings:
                     warnings.append(warning)
                 return
             file.seek(start + text_length + length)
-            yield block
+            yield Block(about, arrays, start - _HEAD.size)
 
 
 def _arrays(listed: list[Any], body: bytes, offset: int) -> Columns:

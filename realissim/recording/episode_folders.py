@@ -1,4 +1,4 @@
-"""An episode's folder, its header `episode.json`, and folders of episodes."""
+"""An episode's folder, and folders of episodes."""
 
 from __future__ import annotations
 
@@ -10,65 +10,15 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
 from realissim.errors import UserError
+from realissim.recording.episode_header import CONTENT, FORMAT, Header
 
-FORMAT = 1
-CONTENT = "realissim episode"
 HEADER, TICKS, FRAMES, SCENES = "episode.json", "ticks.bin", "frames.bin", "scenes"
-
-Outcome = Literal["success", "failure", "unknown"]
-OUTCOMES: tuple[str, ...] = get_args(Outcome)
-
-
-class Header(BaseModel):
-    """Keys that a later version adds are kept."""
-
-    model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
-
-    content: str = CONTENT
-    format: int = FORMAT
-    scene: str = Field(pattern="^[0-9a-f]+$")  # its folder in `SCENES`
-    text: str = ""
-    outcome: Outcome = "unknown"
-    discarded: bool = False
-    mode: Literal["mirror", "lead", "offline"] = "offline"
-    source: Literal["simulated", "live"] = "simulated"  # live: the twin followed cameras or a real robot
-    created: str = ""  # ISO 8601
-    ending: str | None = None  # why it ended; None: it is being recorded, or its process was killed
-    ticks: int | None = None  # known once it has ended, as the next three are
-    seconds: float | None = None
-    frames: int | None = None
-    dropped: dict[str, int] = Field(default_factory=dict)  # "ticks" and "frames" that the disk was too slow for
-    metadata: dict[str, Any] = Field(default_factory=dict)
-
-    def changed(self, **changes: Any) -> Header:
-        return make_header(**{**self.model_dump(), **changes})
-
-    def as_bytes(self) -> bytes:
-        return json.dumps(self.model_dump(), indent=1).encode() + b"\n"
-
-
-def make_header(**values: Any) -> Header:
-    try:
-        values["metadata"] = json.loads(json.dumps(values.get("metadata") or {}, default=_plain, allow_nan=False))
-        return Header(**{"created": datetime.now(timezone.utc).isoformat(timespec="seconds"), **values})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise UserError(f"An episode's {first['loc'][0]} cannot be {first['input']!r:.60}. {first['msg']}.") from None
-    except (TypeError, ValueError) as error:
-        raise UserError(f"An episode's metadata must be JSON, with finite numbers: {error}.") from None
-
-
-def _plain(value: Any) -> Any:
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"{value!r:.60} is not")
-    return value.tolist()
 
 
 def is_episode(path: Path) -> bool:
@@ -120,8 +70,12 @@ def change_header(path: Path, **changes: Any) -> Header:
     return header
 
 
-def find_episodes(paths: Path | str | Iterable[Path | str], *, discarded: bool = False) -> list[Path]:
-    """The episodes among these paths and under them, sorted; with `discarded`, also those that were."""
+def find_episodes(paths: Path | str | Iterable[Path | str]) -> list[Path]:
+    """The episodes among these paths and under them, sorted, without those that are discarded."""
+    return [path for path in all_episodes(paths) if not read_header(path).discarded]
+
+
+def all_episodes(paths: Path | str | Iterable[Path | str]) -> list[Path]:
     found: dict[Path, Path] = {}
     for given in [paths] if isinstance(paths, Path | str) else paths:
         path = Path(given).expanduser()
@@ -131,7 +85,8 @@ def find_episodes(paths: Path | str | Iterable[Path | str], *, discarded: bool =
             raise UserError(f"{path} {problem}. Name an episode's folder, or a folder of episodes.")
         for episode, real in _under(path, path.resolve(), set()):
             found.setdefault(real, episode)
-    return sorted(path for path in found.values() if discarded or not read_header(path).discarded)
+    # One without a tick is waiting for its first, or was killed before it.
+    return sorted(path for path in found.values() if not (path / TICKS).is_file() or (path / TICKS).stat().st_size)
 
 
 def _under(path: Path, real: Path, seen: set[Path]) -> Iterator[tuple[Path, Path]]:

@@ -14,10 +14,12 @@ import yaml
 
 from realissim.errors import UserError
 from realissim.recording.episode_folders import SCENES, drafted
+from realissim.scene import files, limits
 from realissim.scene.description import Scene
 from realissim.scene.loader import load_scene
 from realissim.scene.origin import Origin, normal, stamp
 from realissim.scene.packages import resolve_uri
+from realissim.scene.schema import read_scene_file
 
 SCENE_FILE = "scene.yaml"
 _PATH_KEYS = ("joint_limits", "colors", "mesh", "body", "splat")
@@ -55,6 +57,17 @@ def check_storable(scene: Scene) -> Origin:
 def load_stored_scene(path: Path) -> Scene:
     """Thousands of episodes may share it, and it never changes."""
     return load_scene(path)
+
+
+def stored_description(path: Path, robot: str) -> str:
+    """The robot's URDF in a stored scene, with absolute addresses for its meshes."""
+    if robot not in (robots := read_scene_file(path).robots):
+        raise UserError(
+            f"robots.{robot}.urdf: the episode's scene has no such robot, but {', '.join(robots) or 'none'}. Name a "
+            "URDF file."
+        )
+    text = files.read_text(path.parent / str(robots[robot].urdf), limits.MAX_URDF_BYTES)
+    return _relinked(text, lambda name: name if "://" in name else (path.parent / name).as_uri()).decode()
 
 
 @functools.lru_cache(maxsize=4)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 
 import numpy as np
@@ -46,6 +46,11 @@ def ticks_block(scene: Scene, columns: Columns) -> bytes:
         if robot.tool_link is not None and ("joints", robot.name) in columns:
             _add_tools(robot, columns)
     return packed({"kind": "ticks"}, {key: a.astype("<f4") if a.dtype.kind == "f" else a for key, a in columns.items()})
+
+
+def colors_block(time_ns: int, colors: Mapping[str, np.ndarray]) -> bytes:
+    arrays = {("colors", name): np.rint(255 * rgb.clip(0, 1)).astype(np.uint8) for name, rgb in colors.items()}
+    return packed({"kind": "colors", "time_ns": int(time_ns)}, arrays)
 
 
 def _add_tools(robot: Robot, columns: Columns) -> None:

@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from realissim.errors import UserError
 from realissim.recording import episode_folders as folders
-from realissim.recording.episode_blocks import Block, Columns, packed, read_blocks
-from realissim.recording.episode_folders import Header, find_episodes
+from realissim.recording.episode_blocks import Columns, read_blocks
+from realissim.recording.episode_folders import find_episodes
+from realissim.recording.episode_header import Header, make_header
 from realissim.recording.episode_resampling import resample
 from realissim.recording.episode_scenes import SCENE_FILE, load_stored_scene, store_scene
 from realissim.recording.episode_ticks import (
@@ -21,6 +22,7 @@ from realissim.recording.episode_ticks import (
     CODES,
     STATE_GROUPS,
     TIME,
+    colors_block,
     group,
     joined,
     shapes_in,
@@ -29,6 +31,9 @@ from realissim.recording.episode_ticks import (
 )
 from realissim.scene.batches import Arrays, States, Targets
 from realissim.scene.description import Scene
+
+if TYPE_CHECKING:
+    from realissim.recording.episode_frames import KeptFrames
 
 __all__ = ["Episode", "find_episodes", "open_episode", "write_episode"]
 
@@ -44,9 +49,9 @@ class Episode:
     source: str  # "simulated", or "live": the twin followed cameras or a real robot
     metadata: dict[str, Any]
     warnings: tuple[str, ...]  # about damage
-    _header: Header
-    _columns: Columns
-    _colors: tuple[Block, ...]
+    header: Header  # internal, as the next is
+    columns: Columns
+    _colors: tuple[tuple[int, Arrays], ...]  # from which time on
 
     def __len__(self) -> int:
         return len(self.times_ns)
@@ -56,12 +61,12 @@ class Episode:
 
     @property
     def times_ns(self) -> np.ndarray:
-        return self._columns[TIME]
+        return self.columns[TIME]
 
     @cached_property
     def states(self) -> States:
         """With the twin's guess for an object that is `locating`. In mode lead the joints are the simulated robot's."""
-        return States(**{key: group(self._columns, key) for key in STATE_GROUPS})
+        return States(**{key: group(self.columns, key) for key in STATE_GROUPS})
 
     @cached_property
     def targets(self) -> Targets:
@@ -71,11 +76,11 @@ class Episode:
         """
         filled: dict[str, Arrays] = {"joints": {}, "tools": {}}
         for key, arrays in filled.items():
-            for name, reached in group(self._columns, key).items():
+            for name, reached in group(self.columns, key).items():
                 later = np.r_[reached[1:], reached[-1:]]
-                told = self._columns.get((f"commanded_{key}", name), later)
+                told = self.columns.get((f"commanded_{key}", name), later)
                 arrays[name] = np.where(np.isnan(told), later, told)
-        for name, grips in group(self._columns, "commanded_grips").items():
+        for name, grips in group(self.columns, "commanded_grips").items():
             filled["joints"][name] = np.where(np.isnan(grips), filled["joints"][name], grips)
         return Targets(**filled)
 
@@ -97,27 +102,21 @@ class Episode:
     @property
     def armed(self) -> np.ndarray:
         """Whether a real robot followed the simulated one."""
-        return self._columns.get(ARMED, np.zeros(len(self))).astype(bool)
+        return self.columns.get(ARMED, np.zeros(len(self))).astype(bool)
 
     @property
     def measured_joints(self) -> Arrays:
         """Of the real robots."""
-        return group(self._columns, "measured_joints")
+        return group(self.columns, "measured_joints")
 
     @property
     def has_frames(self) -> bool:
-        return (file := self.path / folders.FRAMES).is_file() and file.stat().st_size > 0 and self._header.frames != 0
+        return (file := self.path / folders.FRAMES).is_file() and file.stat().st_size > 0 and self.header.frames != 0
 
     @property
     def scene_path(self) -> Path:
         """The scene's file, in the folder of episodes."""
-        path = self.path.resolve().parent / folders.SCENES / self._header.scene / SCENE_FILE
-        if not path.is_file():
-            raise UserError(
-                f"The scene of {self.path} is missing: {path.parent} should hold it. Copy that folder from where the "
-                "episode was, or use `realissim episodes copy`."
-            )
-        return path
+        return scene_path_of(self.path, self.header)
 
     def load_scene(self) -> Scene:
         self.check_fits(scene := load_stored_scene(self.scene_path))
@@ -127,24 +126,46 @@ class Episode:
         """Raises `UserError` unless the scene has its objects and robots, with as many particles and joints."""
         shapes = shapes_in(scene)
         for key, what in (("poses", "rigid object"), ("particles", "deformable"), ("joints", "robot")):
-            for name, array in group(self._columns, key).items():
+            for name, array in group(self.columns, key).items():
                 if array.shape[1:] != (shape := shapes[key].get(name)):
                     has = f"lacks the {what} '{name}'"
                     if shape is not None:
                         has = f"has {shape[0]} {key} in '{name}', not {array.shape[1]}"
                     raise UserError(f"{self.path} does not fit {scene.path or 'the scene'}, which {has}.")
+        others = [item.name for item in scene.objects if not self.header.describes(item)]
+        others += [r.name for r in scene.robots if self.header.joint_names.get(r.name, r.joint_names) != r.joint_names]
+        if others:
+            raise UserError(
+                f"{self.path} does not fit {scene.path or 'the scene'}, whose '{others[0]}' has another size, origin "
+                "or joints. Use the scene that was recorded; cameras, fixtures and surroundings may be added to it."
+            )
 
     def colors(self, tick: int = -1) -> Arrays:
         """[N, 3] RGB of the Gaussians of each object whose colours the twin had learnt by then."""
-        known = [block for block in self._colors if block.about["time_ns"] <= self.times_ns[tick]]
-        return {name: rgb / np.float32(255) for name, rgb in group(known[-1].arrays, "colors").items()} if known else {}
+        return dict(next((rgb for time_ns, rgb in self._colors[::-1] if time_ns <= self.times_ns[tick]), {}))
+
+    def kept_frames(self, warnings: list[str]) -> KeptFrames:
+        """Internal: `open_recording` gives them as observations. Damage is added to `warnings`."""
+        from realissim.recording.episode_frames import KeptFrames
+
+        return KeptFrames(self.path / folders.FRAMES, int(self.times_ns[-1]), warnings)
 
     def resampled(self, rate: float) -> Episode:
         """With `rate` rows a second, from the first tick on. A row's targets are the last before the next row."""
-        return replace(self, _columns=resample(self._columns, rate))
+        return replace(self, columns=resample(self.columns, rate))
 
     def _decoded(self, key: str) -> Arrays:
-        return {name: np.array(CODES[key])[codes] for name, codes in group(self._columns, key).items()}
+        return {name: np.array(CODES[key])[codes] for name, codes in group(self.columns, key).items()}
+
+
+def scene_path_of(episode: Path, header: Header) -> Path:
+    path = episode.resolve().parent / folders.SCENES / header.scene / SCENE_FILE
+    if not path.is_file():
+        raise UserError(
+            f"The scene of {episode} is missing: {path.parent} should hold it. Copy that folder from where the "
+            "episode was, or use `realissim episodes copy`."
+        )
+    return path
 
 
 def open_episode(path: Path | str) -> Episode:
@@ -157,7 +178,11 @@ def open_episode(path: Path | str) -> Episode:
             raise UserError(" ".join([f"{path} holds no tick.", *warnings, "Discard it."]))
         columns = {key: a.astype(float if a.dtype.kind == "f" else a.dtype) for key, a in joined(parts).items()}
         _check(columns)
-        colors = tuple(block for block in blocks if block.about["kind"] == "colors" and "time_ns" in block.about)
+        colors = tuple(
+            (int(about["time_ns"]), {name: rgb / np.float32(255) for name, rgb in group(arrays, "colors").items()})
+            for about, arrays, _ in blocks
+            if about["kind"] == "colors"
+        )
     except OSError as error:
         raise UserError(f"{file} cannot be read: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError) as error:
@@ -177,11 +202,6 @@ def _check(columns: Columns) -> None:
             raise ValueError(f"the {key} of '{name}' do not fit")
         if key in STATE_GROUPS and not np.isfinite(array).all():
             raise ValueError(f"the {key} of '{name}' are not finite")
-
-
-def colors_block(time_ns: int, colors: Mapping[str, np.ndarray]) -> bytes:
-    arrays = {("colors", name): np.rint(255 * rgb.clip(0, 1)).astype(np.uint8) for name, rgb in colors.items()}
-    return packed({"kind": "colors", "time_ns": int(time_ns)}, arrays)
 
 
 def write_episode(
@@ -204,7 +224,7 @@ def write_episode(
     folder, columns = Path(folder).expanduser(), simulated_columns(scene, times_ns, states, targets)
     times = columns[TIME]
     sizes = {"ticks": len(times), "seconds": (times[-1] - times[0]) / 1e9, "frames": 0}
-    header = folders.make_header(scene="0", text=text, outcome=outcome, metadata=metadata, ending="stopped", **sizes)
+    header = make_header(scene, text=text, outcome=outcome, metadata=metadata, ending="stopped", **sizes)
     data = ticks_block(scene, columns) + (colors_block(times[0], colors) if colors else b"")
 
     def fill(draft: Path) -> None:

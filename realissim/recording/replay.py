@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 import queue
 import threading
-from collections.abc import Generator, Iterator
+from bisect import bisect
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import pairwise
 
 from realissim.errors import UserError
 from realissim.recording.health import UNUSABLE, Health
@@ -72,19 +74,29 @@ class Replay:
         sources = {item.topic for item in subscriptions if item.role in ("image", "joint_states")}
         recorded = self._recording.messages(self._recording.scene_topics & {item.topic for item in subscriptions})
         start_ns: int | None = None  # latched topics may have been recorded long before anything moved
-        tick, skipped = 0, False
-        for topic, _, received_ns, message in on_twin_clock(recorded, subscriptions):
+        tick, skipped, own_ns = 0, False, self._own_ticks()
+        timed = recorded if self._recording.ticks_ns else on_twin_clock(recorded, subscriptions)
+        for topic, _, received_ns, message in timed:
             if start_ns is None and topic in sources:
                 start_ns = self._now_ns = received_ns
             while start_ns is not None and self._now_ns < received_ns:
                 yield self._observe(skipped)
                 skipped = received_ns - self._now_ns > _MAX_PAUSE
                 tick = math.ceil((received_ns - start_ns) * self._rate_hz / 1e9) if skipped else tick + 1
-                self._now_ns = start_ns + round(tick * 1e9 / self._rate_hz)
+                self._now_ns = (
+                    own_ns[bisect(own_ns, self._now_ns)] if own_ns else start_ns + round(tick * 1e9 / self._rate_hz)
+                )
             self.inputs.receive(topic, message, received_ns)
         if start_ns is not None:
             yield self._observe(skipped)
         self._check_all_were_heard()
+
+    def _own_ticks(self) -> Sequence[int]:
+        """An episode that was recorded at this rate has its ticks again, each with its own frames and joints."""
+        ticks_ns = self._recording.ticks_ns
+        steps = [later - time_ns for time_ns, later in pairwise(ticks_ns)]
+        # A busy twin misses ticks, so its period is among the shorter steps.
+        return ticks_ns if steps and abs(sorted(steps)[len(steps) // 10] * self._rate_hz / SECOND - 1) < 0.1 else ()
 
     def _observe(self, after_pause: bool) -> Observation:
         observation = self.inputs.observe(self._now_ns)

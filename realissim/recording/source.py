@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Protocol
 
 from realissim.errors import UserError
+from realissim.recording.episode_folders import HEADER, SCENES, is_episode
 from realissim.recording.messages import STRING, Message
 from realissim.recording.topics import TopicInfo, absolute, choose_topics, listing
 from realissim.recording.video_folder import VideoFolder
 from realissim.scene.description import Scene
 
-__all__ = ["Message", "Recording", "open_recording", "read_robot_descriptions"]
+__all__ = ["Message", "Recording", "open_recording", "read_robot_descriptions", "scene_at_start"]
 
 
 class _Reader(Protocol):
@@ -30,12 +31,15 @@ class _Reader(Protocol):
 class Recording:
     """An open recording, and a context manager that closes it."""
 
-    def __init__(self, path: Path, reader: _Reader, scene_topics: Collection[str]) -> None:
+    def __init__(
+        self, path: Path, reader: _Reader, scene_topics: Collection[str], ticks_ns: Sequence[int] = ()
+    ) -> None:
         self.path = path
         self.start_ns, self.end_ns = reader.start_ns, reader.end_ns  # the first and the last receive time
         self.topics = reader.topics  # all that it holds
         self.scene_topics = frozenset(scene_topics)  # those that `messages` gives
         self.warnings = reader.warnings  # damage found while reading is added
+        self.ticks_ns = ticks_ns  # of an episode: when the twin that recorded it ticked
         self._reader = reader
 
     def messages(self, topics: Collection[str] | None = None) -> Iterator[Message]:
@@ -53,8 +57,13 @@ class Recording:
 
 
 def open_recording(path: Path | str, scene: Scene) -> Recording:
-    """Opens a rosbag2 folder, an .mcap, .db3 or ROS 1 .bag file, or an Embodied Gaussians folder."""
+    """Opens a rosbag2 folder, an .mcap, .db3 or ROS 1 .bag file, an episode or an Embodied Gaussians folder."""
     path = _located(path)
+    if is_episode(path):
+        from realissim.recording.episode_messages import EpisodeMessages
+
+        episode = EpisodeMessages(path, scene)
+        return Recording(path, episode, episode.topics, episode.ticks_ns)
     if (path / "cameras.json").is_file():
         folder = VideoFolder(path, scene)
         return Recording(path, folder, folder.topics)
@@ -73,6 +82,10 @@ def read_robot_descriptions(path: Path | str, topics: Mapping[str, str]) -> dict
     if not topics:
         return {}
     path, found = _located(path), {}
+    if is_episode(path):
+        from realissim.recording.episode_messages import robot_descriptions
+
+        return robot_descriptions(path, topics)
     if (path / "cameras.json").is_file():
         raise UserError(f"robots.{next(iter(topics))}.urdf: {path} records no robot description. Name a URDF file.")
     with closing(_open_bag(path)) as bag:
@@ -88,11 +101,22 @@ def read_robot_descriptions(path: Path | str, topics: Mapping[str, str]) -> dict
     return found
 
 
+def scene_at_start(path: Path | str, scene: Scene) -> Scene:
+    """With the objects where they are as the recording begins. Only an episode knows that better than the scene."""
+    if not is_episode(path := _located(path)):
+        return scene
+    from realissim.recording.episode_messages import at_start_of
+
+    return at_start_of(path, scene)
+
+
 def _located(given: Path | str) -> Path:
     path = Path(given).expanduser()
     if not path.exists():
         raise UserError(f"The recording {path} does not exist.")
-    return path.parent if path.name in ("metadata.yaml", "cameras.json") else path
+    if (path / SCENES).is_dir() and (inside := next(filter(is_episode, sorted(path.iterdir())), None)):
+        raise UserError(f"{path} is a folder of episodes. Name one of them, such as {inside}.")
+    return path.parent if path.name in ("metadata.yaml", "cameras.json", HEADER) else path
 
 
 def _open_bag(path: Path) -> _Reader:

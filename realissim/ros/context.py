@@ -40,9 +40,9 @@ class RosContext:
         self._executor = SingleThreadedExecutor(context=self._context)
         self._nodes: list[Node] = []
 
-    def node(self, name: str, *, has_parameters: bool = True, kind: type[Node] = Node) -> Any:
+    def node(self, name: str, *, has_parameters: bool = True, has_clock: bool = True, kind: type[Node] = Node) -> Any:
         """A node without parameters costs less while idle: it has no services for them, nor listens to /clock."""
-        overrides = [] if has_parameters else [Parameter("use_sim_time", value=False)]
+        overrides = [] if has_parameters and has_clock else [Parameter("use_sim_time", value=False)]
         with large_shared_memory():
             try:
                 node = kind(

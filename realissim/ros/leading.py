@@ -39,7 +39,7 @@ class LeadMode(Mode):
         self, node: Node, scene: Scene, clock: RosTime, twin: Twin, inputs: Inputs, most_error: Callable[[], float]
     ) -> None:
         self._lead, self._most_error = Lead(scene), most_error
-        self.arming = self._lead.arming
+        self.driving, self.arming = self._lead, self._lead.arming
         super().__init__(node, scene, clock, twin, inputs, self.arming.reason)
         self._publishers: dict[str, Any] = {}
         led = [robot for robot in scene.robots if robot.name in self.arming.followers]

@@ -43,6 +43,8 @@ def offline_scene(scene: Scene) -> Scene:
 class Mode:
     """The command topics, `armed` and `set_armed`, for a twin that leads no robot. It runs on the loop's thread."""
 
+    driving: Driving | None = None  # the simulated robots, where they take commands
+
     def __init__(
         self, node: Node, scene: Scene, clock: RosTime, twin: Twin, inputs: Inputs, reason: Reason | None
     ) -> None:
@@ -124,7 +126,7 @@ class OfflineMode(Mode):
     def __init__(self, node: Node, scene: Scene, clock: RosTime, twin: Twin, inputs: Inputs) -> None:
         from realissim.twin.driving import Offline  # only a twin that takes commands waits for their kernels
 
-        self._offline = Offline(scene)
+        self.driving = self._offline = Offline(scene)
         reason = Reason("offline", "in mode offline there is no real robot. Commands need no arming.", False)
         super().__init__(node, scene, clock, twin, inputs, reason)
 

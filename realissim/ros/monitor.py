@@ -29,6 +29,7 @@ class Monitor:
         self, node: Node, health_at: Callable[[int], tuple[Health, ...]], sources: Sources, virtual: VirtualOutputs
     ) -> None:
         self.ticks = self.missed = 0
+        self.extras: list[Callable[[], DiagnosticStatus]] = []  # further entries
         self._health_at, self._sources, self._virtual, self._log = health_at, sources, virtual, node.get_logger()
         self._outlet = Outlet(node, DiagnosticArray, "/diagnostics")
         self._prefix = FrameNames(node.get_namespace()).prefix
@@ -76,6 +77,7 @@ class Monitor:
                 entries.append(entry)
                 if entry.level != status.OK:
                     self._warn(entry.name, f"The virtual camera on {entry.name} is {entry.message}")
+        entries += [extra() for extra in self.extras]
         for entry in entries:
             entry.name = f"{self._prefix}: {entry.name}"
         self._outlet.offer(status.array, snapshot.time_ns if snapshot else 0, entries)

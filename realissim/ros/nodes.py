@@ -86,6 +86,7 @@ class Simulator:
 
     def __init__(self, context: RosContext, rate: float) -> None:
         self.node: ManagedNode = context.node("simulator", kind=ManagedNode)
+        self.on_reset: list[Callable[[], None]] = []
         self.clock, self.grid = RosTime(self.node), TickGrid(rate)
         self.settings = parameters.validated(SimulatorSettings(), {"rate": rate})
         parameters.declare(self.node, self.settings, self._apply)
@@ -99,6 +100,9 @@ class Simulator:
         """Every reset comes here: the service's, the viewer's and the lifecycle's. Returns any refusal."""
         if refusal := self._mode.reset():
             self.node.get_logger().warning(refusal)
+        else:
+            for listener in self.on_reset:
+                listener()
         return refusal
 
     def publish(self, snapshot: Snapshot) -> None:

@@ -24,6 +24,7 @@ from realissim.ros.modes import MirrorMode, Mode, OfflineMode, check_mode, offli
 from realissim.ros.monitor import Monitor
 from realissim.ros.nodes import Estimator, Simulator, camera_nodes
 from realissim.ros.outputs import is_finite
+from realissim.ros.recorder import RecorderNode
 from realissim.ros.sources import Sources
 from realissim.ros.virtual_cameras import VirtualOutputs
 from realissim.scene.description import Scene
@@ -33,7 +34,7 @@ from realissim.twin.twin import Twin
 from realissim.twin.warmup import prepare_kernels
 
 _SERVICE_PERIOD = 0.02  # s between looks for requests while no tick is due
-_CLOCK_POLL = 0.002  # s: simulated time may run at any speed, so it cannot be slept on
+_IDLE_POLL = 0.002  # s, while it is not active
 _ALIGN_EVERY = 5  # ticks
 
 OnTick = Callable[[Twin, Observation, Snapshot], None]
@@ -73,6 +74,7 @@ class Stack:
 
     def _build(self, scene_path: str | Path, mode: str, rate: float) -> None:
         self._simulator, self._estimator = Simulator(self._context, rate), Estimator(self._context)
+        self._recording = self._cleanup.enter_context(closing(RecorderNode(self._context)))
         node = self.node = self._simulator.node
         log: Any = node.get_logger()
         self.scene = heard = load_with_descriptions(scene_path, node)
@@ -96,6 +98,9 @@ class Stack:
         self._virtual = self._cleanup.enter_context(closing(VirtualOutputs(node, self.scene)))
         self._display = self._cleanup.enter_context(closing(Display(node, self.scene)))
         self._monitor = Monitor(node, self.health, self._sources, self._virtual)
+        self.recorder = self._recording.attach(self.scene, mode)
+        self._monitor.extras.append(self._recording.entry)
+        self._simulator.on_reset.append(lambda: self.recorder.interrupt("reset"))
         for managed in (*self._cameras.values(), self._estimator.node, node):
             if self._simulator.settings.autostart:
                 managed.start()
@@ -141,6 +146,7 @@ class Stack:
         if node is self._simulator.node:
             self._simulator.grid.pause()
             self._mode.interrupt(reasons.INACTIVE)
+            self.recorder.interrupt("inactive")
             if node.state == lifecycle.UNCONFIGURED:
                 self.request_reset()
             elif node.state == lifecycle.FINALIZED:
@@ -168,12 +174,14 @@ class Stack:
             if now_ns is not None and (tick := grid.due(now_ns)) is not None:
                 self._tick(tick, now_ns)
             elif time.monotonic() - served < _SERVICE_PERIOD:
-                time.sleep(
-                    _CLOCK_POLL if now_ns is None or clock.is_simulated else min(grid.wait_ns(now_ns) / 1e9, 0.05)
-                )
+                if is_active and clock.is_simulated:  # it may run at any speed, so it cannot be slept on
+                    clock.wait(_SERVICE_PERIOD)
+                else:
+                    time.sleep(_IDLE_POLL if now_ns is None else min(grid.wait_ns(now_ns) / 1e9, 0.05))
                 continue
             self._sources.follow()
             self._mode.follow()
+            self._recording.follow()
             self._monitor.report(grid.rate, is_active)
             self._context.serve()
             served = time.monotonic()
@@ -215,6 +223,7 @@ class Stack:
         except BaseException as error:
             self._failure = error
             self._mode.interrupt(reasons.ENDED)
+            self.recorder.interrupt("shutdown")
 
     def _tick(self, tick: Tick, now_ns: int) -> None:
         started = time.perf_counter()
@@ -229,6 +238,7 @@ class Stack:
         if all(is_finite(item) for part in parts for item in part.values()):
             self._virtual.publish(snapshot, observation.frames, simulator.grid.rate)
             self._display.publish(snapshot)
+        self.recorder.add(observation, snapshot, self._mode.driving, self.twin.state)
         for listener in self.listeners:
             listener(self.twin, observation, snapshot)
         if (

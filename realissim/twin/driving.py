@@ -15,6 +15,7 @@ from realissim.control.limits import arm_joints
 from realissim.control.motion import SimulatedRobot
 from realissim.control.proximity import Proximity
 from realissim.errors import UserError
+from realissim.scene.batches import link_contacts
 from realissim.scene.description import Scene
 from realissim.scene.observation import Observation
 from realissim.scene.state import Status
@@ -39,6 +40,11 @@ class Driving:
         self._time_ns: int | None = None
         self._particles: dict[str, np.ndarray] = {}
         self._proximity.is_present[self._proximity.first_body :] = False
+
+    @property
+    def is_armed(self) -> bool:
+        """Whether real robots follow."""
+        return False
 
     def flush(self) -> None:
         for robot in self.robots.values():
@@ -104,6 +110,10 @@ class Lead(Driving):
         self._shown, self._since_shown, self._dt = Robots(self._scene), 0.0, 0.0
         self._frames_ns: dict[str, int | None] = {camera.name: None for camera in self._scene.cameras}
 
+    @property
+    def is_armed(self) -> bool:
+        return self.arming.is_armed
+
     def submit(self, name: str, command: Command, source: Source, now_ns: int) -> None:
         if name not in self.arming.followers:
             raise Refused(f"the robot mirrors the real one. To lead it, add robots.{name}.command_topic to the scene.")
@@ -136,7 +146,8 @@ class Lead(Driving):
         if not (self.arming.is_armed and twin.settings.physics):
             self._lookahead.forget()
         elif (later := self._lookahead.predict(twin.state, observation.joints, joints, self._dt)) is not None:
-            snapshot = twin.snapshot(later)
+            contacts = link_contacts(self._scene, self._lookahead.link_wrenches(), tracked.robots)
+            snapshot = replace(twin.snapshot(later), contacts=contacts)
         self._shown.follow(joints, self._since_shown)
         self._meet(snapshot)
         return replace(snapshot, robots=self._shown.snapshots())

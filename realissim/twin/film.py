@@ -141,11 +141,11 @@ class _Sheet:
 
     def draw(self, shot: _Shot) -> np.ndarray:
         canvas = np.zeros((self.size[1], self.size[0], 3), np.uint8)
-        _label(canvas, f"{shot.seconds:.2f} s", 4, 3, _WHITE)
+        label(canvas, f"{shot.seconds:.2f} s", 4, 3, _WHITE)
         left = 110
         worst_first = sorted(shot.statuses.items(), key=lambda item: item[1] is Status.TRACKED)  # not all may fit
         for name, status in worst_first:
-            left = _label(canvas, f"{name}: {status.value}", left, 3, _COLORS[status]) + 12
+            left = label(canvas, f"{name}: {status.value}", left, 3, _COLORS[status]) + 12
         for index, (name, row) in enumerate(shot.rows.items()):
             top = _BANNER_HEIGHT + index * self._height
             note = "no picture yet"
@@ -157,11 +157,11 @@ class _Sheet:
                     canvas[y : y + cell.shape[0], left : left + cell.shape[1]] = cell
                 age = (shot.slot - row.slot) / self._rate
                 note = f"{age:.1f} s old" if age > max(_OLD, 2 / self._rate) else ""
-            right = _label(canvas, name, 4, top + 4, _WHITE)
+            right = label(canvas, name, 4, top + 4, _WHITE)
             if note:
-                _label(canvas, note, right, top + 4, _COLORS[Status.LOST])
-            _label(canvas, "twin", self._width + 4, top + 4, _WHITE)
-            _label(canvas, "difference", 2 * self._width + 4, top + 4, _WHITE)
+                label(canvas, note, right, top + 4, _COLORS[Status.LOST])
+            label(canvas, "twin", self._width + 4, top + 4, _WHITE)
+            label(canvas, "difference", 2 * self._width + 4, top + 4, _WHITE)
         return canvas
 
     def _fitted(self, rgb: np.ndarray) -> np.ndarray:
@@ -170,7 +170,7 @@ class _Sheet:
         return cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if scale <= 0.5 else cv2.INTER_LINEAR)
 
 
-def _label(canvas: np.ndarray, text: str, left: int, top: int, color: tuple[int, int, int]) -> int:
+def label(canvas: np.ndarray, text: str, left: int, top: int, color: tuple[int, int, int]) -> int:
     """Draws the text on a dark box, and returns the box's right edge."""
     right = left + cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 1)[0][0] + 8
     canvas[top : top + 22, left:right] //= 4

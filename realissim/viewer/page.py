@@ -14,7 +14,7 @@ from realissim.viewer.splats import Splats
 from realissim.viewer.stage import set_stage
 from realissim.viewer.status import notice, status_table
 from realissim.viewer.style import BAD, WAITING
-from realissim.viewer.tick import Tick
+from realissim.viewer.tick import Controls, Tick
 
 SCENE_LAYERS = ("objects", "robots", "surroundings", "particles", "forces", "names", "cameras")  # each a root node
 STATUS_PERIOD = 0.25  # s
@@ -24,7 +24,14 @@ PANEL_WIDTH = 250  # px
 class Page:
     """Every browser sees the same."""
 
-    def __init__(self, server: Server, scene: Scene, on_reset: Callable[[], None] | None, steers: bool) -> None:
+    def __init__(
+        self,
+        server: Server,
+        scene: Scene,
+        on_reset: Callable[[], None] | None,
+        steers: bool,
+        controls: Callable[[Server], Controls | None] | None,
+    ) -> None:
         self._server, self._scene, gui = server, scene, server.gui
         gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
         gui.main_panel.dock_left()
@@ -32,6 +39,7 @@ class Page:
         self._status = gui.add_html(notice("Loading.", WAITING))
         if on_reset is not None:
             gui.add_button("Reset", hint="Put the twin back to the scene's start").on_click(lambda _: on_reset())
+        self._controls = controls(server) if controls else None
         robots = [robot for robot in scene.robots if steers and robot.tool_link]
         if robots and not server.is_private:  # there is no password
             robots = []
@@ -56,6 +64,7 @@ class Page:
         self._status_at = 0.0  # s, on the monotonic clock
 
     def update(self, tick: Tick | None) -> None:
+        tick = self._controls.update(tick) if self._controls else tick
         on = {layer for layer, switch in self._switches.items() if switch.value}
         on |= {"targets" for handle in self.handles.values() if handle.is_shown}
         with self._server.atomic():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from realissim.scene.observation import Frame
 from realissim.twin.snapshot import Snapshot
@@ -22,3 +23,10 @@ class Tick:
     shots: dict[str, Shot]  # the newest of each camera
     arrived: float  # s, on the monotonic clock
     armed: tuple[bool, str] | None = None  # whether the real robot follows, and the twin's words for it
+
+
+class Controls(Protocol):
+    """A further part of the panel."""
+
+    def update(self, tick: Tick | None) -> Tick | None:
+        """On the viewer's thread. It gets the newest tick, and returns the one to draw."""

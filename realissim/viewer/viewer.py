@@ -6,22 +6,32 @@ import importlib.util
 import threading
 import time
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from realissim.control.teleop import Steering
 from realissim.errors import UserError
 from realissim.scene.description import Scene
 from realissim.scene.observation import Frame
 from realissim.twin.snapshot import Snapshot
-from realissim.viewer.tick import Shot, Tick
+from realissim.viewer.tick import Controls, Shot, Tick
+
+if TYPE_CHECKING:
+    from realissim.viewer.server import Server
 
 RATE = 15.0  # Hz, at most
 CORE_SHARE = 0.2  # of one core, at most: a large scene lowers the rate
+
+
+def require_viser() -> None:
+    if importlib.util.find_spec("viser") is None:
+        raise UserError("The browser viewer needs viser. Install it with `pip install 'realissim[viewer]'`.")
 
 
 class Viewer:
     """Serves from the moment it is made until `close`. `on_reset` is called on one of the viewer's threads.
 
     If it `steers`, the page offers a target for each robot's tool, and `steering` is to be called in each tick.
+    `controls` adds a part to the panel.
     """
 
     def __init__(
@@ -32,9 +42,9 @@ class Viewer:
         port: int = 8080,
         on_reset: Callable[[], None] | None = None,
         steers: bool = False,
+        controls: Callable[[Server], Controls | None] | None = None,
     ) -> None:
-        if importlib.util.find_spec("viser") is None:
-            raise UserError("The browser viewer needs viser. Install it with `pip install 'realissim[viewer]'`.")
+        require_viser()
         from realissim.viewer.page import Page
         from realissim.viewer.server import Server
 
@@ -42,7 +52,7 @@ class Viewer:
         self._closing, self._wanted = threading.Event(), threading.Event()
         self._server = Server(host, port)
         self.url = self._server.url
-        self._page = Page(self._server, scene, on_reset, steers)
+        self._page = Page(self._server, scene, on_reset, steers, controls)
         self._server.on_client_connect(lambda _: self._wanted.set())
         self._thread = threading.Thread(target=self._serve, name="viewer", daemon=True)
         self._thread.start()

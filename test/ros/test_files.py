@@ -11,6 +11,7 @@ import yaml
 
 from realissim.ros.context import PROFILE, large_shared_memory
 from realissim.ros.nodes import SimulatorSettings
+from realissim.twin.record_settings import RecorderSettings
 from realissim.twin.settings import Settings
 
 ROOT = Path(__file__).parents[2]
@@ -35,6 +36,7 @@ def test_the_example_and_the_manual_list_every_parameter():
     example = yaml.safe_load((ROOT / "config/twin.yaml").read_text())
     assert example["/**/estimator"]["ros__parameters"] == Settings().model_dump()
     assert example["/**/simulator"]["ros__parameters"] == {**SimulatorSettings().model_dump(), "use_sim_time": False}
+    assert example["/**/recorder"]["ros__parameters"] == RecorderSettings().model_dump()
     manual = (ROOT / "docs/ros.md").read_text()
     assert all(f"| `{name}` |" in manual for name in (*Settings.model_fields, *SimulatorSettings.model_fields))
 

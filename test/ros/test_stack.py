@@ -65,7 +65,7 @@ def test_it_tracks_the_sample_and_stamps_each_tick_alike(peer, cleanup):
     assert heard["robots/arm/joint_states"][-1].name == list(stack.scene.robots[0].joint_names)
     assert description[0].data == stack.scene.robots[0].description
     assert {name for name, namespace in peer.node.get_node_names_and_namespaces() if namespace == "/twin"} == {
-        *["simulator", "estimator", "camera_front", "camera_left", "camera_right"]
+        *["simulator", "estimator", "recorder", "camera_front", "camera_left", "camera_right"]
     }
 
     peer.until(lambda: all(publisher.wait_for_all_acked() for publisher in lab.publishers.values()))

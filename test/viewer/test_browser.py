@@ -5,17 +5,21 @@ import shutil
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
 import pytest
+import takes
 from staging import box, flakes, grid, posed, ribbon
 from tabletop import LENS, at, camera, gantry
 
-from realissim import Frame
+from realissim import Frame, find_episodes, open_episode
 from realissim.geometry import poses
 from realissim.scene.description import Scene, VirtualCamera
 from realissim.scene.state import CameraSnapshot
+from realissim.twin.recorder import Recorder, RecorderSettings
+from realissim.viewer.recording import record_controls
 from realissim.viewer.viewer import Viewer
 
 FLAGS = [
@@ -113,12 +117,30 @@ def drag_the_tool(page, viewer):
     until(lambda: steered(viewer, 0.2) is None)
 
 
-def test_a_browser_shows_the_live_twin_resets_it_and_drags_its_tool(page):
+def record_an_episode(page, recorder):
+    def press(name):
+        page.get_by_role("button", name=name, exact=True).dispatch_event("click")
+
+    page.get_by_role("textbox", name="Task").fill("Push.")
+    press("Record")
+    page.get_by_text("Recording, 0 s").wait_for()
+    recorder.add(*takes.tick(0))
+    press("Success")
+    page.get_by_text("Saved 0.0 s: success").wait_for()
+    episode = open_episode(*find_episodes(recorder.settings.folder))
+    assert (episode.text, episode.outcome) == ("Push.", "success")
+    press("Discard")
+    until(lambda: not find_episodes(recorder.settings.folder))
+
+
+def test_a_browser_shows_the_live_twin_resets_it_records_it_and_drags_its_tool(page, tmp_path):
+    recorder = Recorder(takes.scene(), "mirror", RecorderSettings(folder=str(tmp_path)))
+    controls = partial(record_controls, recorder=recorder)
     was_reset, requests = threading.Event(), []
     line = ribbon().particles.positions + np.array([0, 0.12, 0.01])
     report = {"front": CameraSnapshot(SCENE.cameras[0].pose, 0.0, False, 0.2, 1.0)}
     frame = Frame("front", 0, np.full((180, 320, 3), 90, np.uint8), LENS)
-    with Viewer(SCENE, port=0, on_reset=was_reset.set, steers=True) as viewer:
+    with Viewer(SCENE, port=0, on_reset=was_reset.set, steers=True, controls=controls) as viewer:
         viewer.show(posed(SCENE, {NAME: at(), "ribbon": line}, cameras=report), [frame])
         page.on("request", lambda request: requests.append(request.url))
         page.goto(viewer.url)
@@ -144,4 +166,5 @@ def test_a_browser_shows_the_live_twin_resets_it_and_drags_its_tool(page):
         page.get_by_text(f"{CAMERA} (virtual)").wait_for(state="hidden")
         assert page.evaluate("window.ran") is None
         assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [f"{viewer.url}/"]
+        record_an_episode(page, recorder)
         drag_the_tool(page, viewer)

@@ -10,6 +10,6 @@ from realissim import __version__
 def commands() -> None:
     """A real-time digital twin for robot labs.
 
-    SCENE is a scene file. RECORDING is a rosbag2 folder, an .mcap or .db3 file, a ROS 1 .bag, or an Embodied
-    Gaussians folder.
+    SCENE is a scene file. RECORDING is a rosbag2 folder, an .mcap or .db3 file, a ROS 1 .bag, an episode
+    that kept its frames, or an Embodied Gaussians folder.
     """

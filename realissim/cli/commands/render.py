@@ -30,9 +30,9 @@ def render(
     labels: bool,
     overwrite: bool,
 ) -> None:
-    """Draw the scene's virtual cameras from a tracked run.
+    """Draw the scene's virtual cameras from a tracked run or an episode.
 
-    RUN_DIR is what `track` or `run --out` wrote. The cameras may have been added to the scene since.
+    RUN_DIR is what `track` or `run --out` wrote, or an episode. The cameras may have been added to the scene since.
     """
     from realissim.cli.render import render
 
