@@ -6,6 +6,7 @@ import fcntl
 import hashlib
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -14,6 +15,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, ValidationError
 
 from realissim.errors import UserError
+from realissim.learning.lerobot_folder import policy_folder
 from realissim.scene import files
 from realissim.scene.batches import States
 from realissim.twin.particle_archive import append_whole
@@ -177,7 +179,10 @@ def policy_digest(name: str | Path) -> str | None:
     if not path.exists() and source.endswith(".py"):
         path = Path(source).expanduser()
         digest.update(attribute.encode() + b"\0")
-    elif not (path.is_dir() or (path.is_file() and path.suffix)):
+    elif path.is_dir():
+        with suppress(UserError):
+            path = policy_folder(path)  # a LeRobot run stands for its last checkpoint
+    elif not (path.is_file() and path.suffix):
         return None
     for each in visible_files(path):
         if path.is_dir():
