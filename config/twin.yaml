@@ -13,6 +13,10 @@
     visual_forces: true
     physics: true
     visual_force_gain: 1.0
+    measure_gap: true
+    divergence_folder: ""
+    divergence_threshold: 0.02
+    max_divergences: 20
 
 /**/recorder:
   ros__parameters:

@@ -13,6 +13,7 @@ from realissim.recording import health
 from realissim.recording.health import Health
 from realissim.ros import status
 from realissim.ros.frame_names import FrameNames
+from realissim.ros.gap import Gap
 from realissim.ros.outputs import Outlet
 from realissim.ros.sources import Sources
 from realissim.ros.virtual_cameras import VirtualOutputs
@@ -26,12 +27,17 @@ _REPEAT_AFTER = 60.0  # s for which a warning must have been gone before it is l
 
 class Monitor:
     def __init__(
-        self, node: Node, health_at: Callable[[int], tuple[Health, ...]], sources: Sources, virtual: VirtualOutputs
+        self,
+        node: Node,
+        health_at: Callable[[int], tuple[Health, ...]],
+        sources: Sources,
+        virtual: VirtualOutputs,
+        gap: Gap,
     ) -> None:
         self.ticks = self.missed = 0
         self.extras: list[Callable[[], DiagnosticStatus]] = []  # further entries
         self._health_at, self._sources, self._virtual, self._log = health_at, sources, virtual, node.get_logger()
-        self._outlet = Outlet(node, DiagnosticArray, "/diagnostics")
+        self._gap, self._outlet = gap, Outlet(node, DiagnosticArray, "/diagnostics")
         self._prefix = FrameNames(node.get_namespace()).prefix
         self._node_name = node.get_fully_qualified_name()
         self._started = self._reported = time.monotonic()
@@ -77,6 +83,7 @@ class Monitor:
                 entries.append(entry)
                 if entry.level != status.OK:
                     self._warn(entry.name, f"The virtual camera on {entry.name} is {entry.message}")
+            entries += self._gap.entries(snapshot.time_ns, sources)
         entries += [extra() for extra in self.extras]
         for entry in entries:
             entry.name = f"{self._prefix}: {entry.name}"

@@ -14,6 +14,7 @@ from realissim.control.limits import MAX_FOLLOWING_ERROR
 from realissim.recording.health import Health
 from realissim.ros import parameters, status
 from realissim.ros.clock import RosTime, TickGrid
+from realissim.ros.contacts import Contacts
 from realissim.ros.context import RosContext
 from realissim.ros.lifecycle import ManagedNode
 from realissim.ros.messages import has_tf
@@ -92,7 +93,7 @@ class Simulator:
         parameters.declare(self.node, self.settings, self._apply)
 
     def attach(self, mode: Mode, scene: Scene) -> None:
-        self._mode, self._outputs = mode, Outputs(self.node, scene)
+        self._mode, self._outputs, self._contacts = mode, Outputs(self.node, scene), Contacts(self.node, scene)
         self.tf = TfOutput(self.node, scene) if has_tf() else None
         _serve(self.node, "reset", self.reset, "The twin is back at the scene's start.")
 
@@ -107,6 +108,7 @@ class Simulator:
 
     def publish(self, snapshot: Snapshot) -> None:
         self._outputs.publish(snapshot)
+        self._contacts.publish(snapshot)
         if self.tf is not None:
             self.tf.publish(snapshot)
 

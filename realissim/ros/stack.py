@@ -19,6 +19,7 @@ from realissim.ros.clock import Tick
 from realissim.ros.context import RosContext
 from realissim.ros.descriptions import load_with_descriptions
 from realissim.ros.display import Display
+from realissim.ros.gap import Gap
 from realissim.ros.messages import has_tf
 from realissim.ros.modes import MirrorMode, Mode, OfflineMode, check_mode, offline_scene
 from realissim.ros.monitor import Monitor
@@ -75,6 +76,7 @@ class Stack:
     def _build(self, scene_path: str | Path, mode: str, rate: float) -> None:
         self._simulator, self._estimator = Simulator(self._context, rate), Estimator(self._context)
         self._recording = self._cleanup.enter_context(closing(RecorderNode(self._context)))
+        self._gap = self._cleanup.enter_context(closing(Gap(self._estimator.node)))
         node = self.node = self._simulator.node
         log: Any = node.get_logger()
         self.scene = heard = load_with_descriptions(scene_path, node)
@@ -97,7 +99,8 @@ class Stack:
         self._estimator.attach(self.twin, self.health)
         self._virtual = self._cleanup.enter_context(closing(VirtualOutputs(node, self.scene)))
         self._display = self._cleanup.enter_context(closing(Display(node, self.scene)))
-        self._monitor = Monitor(node, self.health, self._sources, self._virtual)
+        self._gap.attach(self.scene, mode)
+        self._monitor = Monitor(node, self.health, self._sources, self._virtual, self._gap)
         self.recorder = self._recording.attach(self.scene, mode)
         self._monitor.extras.append(self._recording.entry)
         self._simulator.on_reset.append(lambda: self.recorder.interrupt("reset"))
@@ -238,6 +241,7 @@ class Stack:
         if all(is_finite(item) for part in parts for item in part.values()):
             self._virtual.publish(snapshot, observation.frames, simulator.grid.rate)
             self._display.publish(snapshot)
+            self._gap.add(self.twin, observation, snapshot)
         self.recorder.add(observation, snapshot, self._mode.driving, self.twin.state)
         for listener in self.listeners:
             listener(self.twin, observation, snapshot)

@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from realissim.ros.context import PROFILE, large_shared_memory
+from realissim.ros.gap import GapSettings
 from realissim.ros.nodes import SimulatorSettings
 from realissim.twin.record_settings import RecorderSettings
 from realissim.twin.settings import Settings
@@ -34,11 +35,12 @@ def test_a_users_profile_is_left_alone(monkeypatch):
 
 def test_the_example_and_the_manual_list_every_parameter():
     example = yaml.safe_load((ROOT / "config/twin.yaml").read_text())
-    assert example["/**/estimator"]["ros__parameters"] == Settings().model_dump()
+    assert example["/**/estimator"]["ros__parameters"] == Settings().model_dump() | GapSettings().model_dump()
     assert example["/**/simulator"]["ros__parameters"] == {**SimulatorSettings().model_dump(), "use_sim_time": False}
     assert example["/**/recorder"]["ros__parameters"] == RecorderSettings().model_dump()
     manual = (ROOT / "docs/ros.md").read_text()
-    assert all(f"| `{name}` |" in manual for name in (*Settings.model_fields, *SimulatorSettings.model_fields))
+    names = (*Settings.model_fields, *SimulatorSettings.model_fields, *GapSettings.model_fields)
+    assert all(f"| `{name}` |" in manual for name in names)
 
 
 def test_package_xml_lists_every_ros_package_that_is_imported():

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 import yaml
+from geometry_msgs.msg import WrenchStamped
 from std_srvs.srv import Trigger
 
 from realissim.errors import UserError
@@ -19,7 +20,9 @@ def test_offline_obeys_commands_and_sends_nothing(peer, cleanup, tmp_path):
     assert lab.set_armed(True).success and lab.reason == "offline"
     lab.command("tool_command", tool_at(0.3, 0.05, -0.01))
     lab.command("joint_command", joints(finger=0.03))
+    felt = peer.collect(WrenchStamped, "/twin/robots/arm/contacts/forearm")
     lab.run(2)
+    assert felt[-1].header.frame_id == "twin/robots/arm/forearm"
     assert lab.tool == pytest.approx([0.3, 0.05, 0.002], abs=0.0005) and lab.simulated[5] == pytest.approx(0.03)
     assert peer.call(Trigger, "/twin/reset").success
     lab.run(0.2)
@@ -42,9 +45,11 @@ def test_a_twin_that_ends_brakes_and_disarms(peer, cleanup, tmp_path, capfd):
     pytest.importorskip("ruckig")
     lab = LedLab(peer, cleanup, write_scene(tmp_path, gripper={"joint": "finger"}))
     assert capfd.readouterr().err.count("gripper.action") == 1
+    felt = peer.collect(WrenchStamped, "/twin/robots/arm/contacts/forearm")
     lab.run(0.3)
     assert lab.set_armed(True).success
     lab.run(0.5, joint_command=joints(base_yaw=0.9))
+    peer.until(lambda: felt)
     count = len(lab.sent)
     lab.stack.stop()
     peer.until(lambda: lab.reason == "shutdown" and len(lab.sent) == count + 1)
