@@ -98,6 +98,7 @@ setup(
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     package_data={
         NAME: ["py.typed"],
+        f"{NAME}.identification": ["templates/*.html"],
         f"{NAME}.learning": ["scenes/*.yaml", "templates/*.html"],
         f"{NAME}.reporting": ["templates/*.html"],
         f"{NAME}.rig": ["*.urdf"],
