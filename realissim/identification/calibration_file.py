@@ -63,6 +63,7 @@ class CameraCalibration(_Model):
 
 class RobotCalibration(_Model):
     following_delay: Estimate  # s by which the joints trail those of the simulated robot
+    friction: Estimate | None = None  # of its links against objects
 
 
 class Calibration(_Model):

@@ -17,7 +17,8 @@ from realissim.identification.camera_views import Guess, Views
 _STAGES = ((14, 4.0, True), (9, 2.2, False), (6, 1.2, True), (4, 0.5, False), (4, 0.2, False))
 _ROUNDS = 3  # of matching and solving in each stage
 _SPREAD_OF_FOUND = 1.0  # px at most, for links in the cameras that the search has aligned with them
-_NEIGHBOURS = 2.0  # probes that count as one, since they share pixels and blemishes
+_SPOT = 8.0  # px: probes on one spot of a camera's picture share their blemishes, such as a shadow or a glint
+_SHARED = 0.5  # of the variance of a probe's own error
 _FOLDS = 5
 _HELD = 1e-5  # m, rad or s to which a sum of the cameras' changes is held at zero
 
@@ -55,10 +56,11 @@ def adjust(views: Views, guess: Guess, sees_links: np.ndarray, uses: np.ndarray,
         applied = np.where(np.arange(len(values)) < unknowns.first_linear, values, 0)
         pixels = seen.pixels + _moved(blocks, values - applied)[:, None] * seen.normals
         edges = find_edges(views.frames, probes, pixels, seen.normals, round(reach * zoom), looks)
+        crowding = _crowding(looks, seen.pixels / zoom)
         for _ in range(_ROUNDS):
             spreads = np.maximum(spreads, least)
             match = edges.match(seen.pixels + _moved(blocks, values - applied)[:, None] * seen.normals, spreads, shares)
-            system = _System(blocks, match.chance / (_NEIGHBOURS * spreads**2), match.errors, unknowns, held)
+            system = _System(blocks, match.chance / (crowding * spreads**2), match.errors, unknowns, held)
             values += system.step(values - expected)
             typical = _means(match.chance, edges.usable, looks, 0.5)
             shares = _means(match.chance, edges.usable, sightings, typical).clip(0.02, 0.95)
@@ -67,7 +69,7 @@ def adjust(views: Views, guess: Guess, sees_links: np.ndarray, uses: np.ndarray,
         if least_spread < 2:
             unknowns.widen(values, np.diag(covariance))
         guess = replace(guess, cameras=values[unknowns.cameras], stays=values[unknowns.stays])
-    own, weights, refits = unknowns.cameras.ravel(), match.chance / (_NEIGHBOURS * spreads**2), []
+    own, weights, refits = unknowns.cameras.ravel(), match.chance / (crowding * spreads**2), []
     match = edges.match(seen.pixels + _moved(blocks, values - applied)[:, None] * seen.normals, spreads, shares)
     shared = _moved(blocks, np.where(np.arange(len(values)) < unknowns.first_linear, 0, values))
     moments = np.unique(views.moments[probes.views], return_inverse=True)[1]
@@ -76,6 +78,13 @@ def adjust(views: Views, guess: Guess, sees_links: np.ndarray, uses: np.ndarray,
         refits.append(_System(blocks, weights * kept, match.errors, unknowns, held).step(values - expected)[own])
     scatter = np.cov(refits, rowvar=False) * (_FOLDS - 1) ** 2 / _FOLDS
     return Adjusted(guess, covariance[np.ix_(own, own)], scatter, probes, match, match.errors + shared)
+
+
+def _crowding(looks: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """[N] by which each probe counts less. A robot's base is the same measurement in every frame."""
+    spots = np.c_[looks, pixels.clip(0, 1023 * _SPOT) // _SPOT] @ (1 << 20, 1 << 10, 1)
+    _, spot, counts = np.unique(spots, return_inverse=True, return_counts=True)
+    return 1 + _SHARED * counts[spot]
 
 
 def _offsets(views: Views, guess: Guess) -> np.ndarray:

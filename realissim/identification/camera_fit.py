@@ -30,6 +30,7 @@ class CameraFit:
     residual_after: float
     picture: np.ndarray | None  # RGB: frames with the outlines before and after
     notes: tuple[str, ...]
+    needs_objects: bool  # its values rest on objects, whose tracked poses a better scene would improve
 
     @property
     def pose_changed(self) -> bool:
@@ -72,6 +73,7 @@ def fit_cameras(scene: Scene, footages: Sequence[Footage]) -> dict[str, CameraFi
             float(residuals[1, index]),
             before_and_after(views, index, before, after),
             _notes(views, verdict, index),
+            mount.moves or not alignment.sees_links[index],
         )
     return fits
 

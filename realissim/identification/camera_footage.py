@@ -43,7 +43,8 @@ class Footage:
 class FrameKeeper:
     """Keeps a moment for each stretch of motion, and doubles that stretch whenever there are too many."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int = MOST_MOMENTS) -> None:
+        self._most = most
         self.moments: list[Moment] = []
         self._tf_poses: dict[str, dict[int, np.ndarray]] = {}
         self._recent: dict[str, deque[Frame]] = {}
@@ -72,7 +73,7 @@ class FrameKeeper:
             return
         self.moments.append(tuple(map(_lightened, fresh)))
         self._travel = 0.0
-        if len(self.moments) > MOST_MOMENTS:
+        if len(self.moments) > self._most:
             self.moments, self._stretch = self.moments[::2], 2 * self._stretch
 
     def footage(self, scene: Scene, tracked: Trace, joints: dict[str, JointLog]) -> Footage:
@@ -83,8 +84,13 @@ class FrameKeeper:
         return Footage(scene, tracked, joints, tuple(self.moments), tf_poses)
 
 
-def watch(scene: Scene, path: Path, on_tick: Callable[[Twin, Observation, Snapshot], None] | None = None) -> Footage:
-    keeper = FrameKeeper()
+def watch(
+    scene: Scene,
+    path: Path,
+    on_tick: Callable[[Twin, Observation, Snapshot], None] | None = None,
+    most_moments: int = MOST_MOMENTS,
+) -> Footage:
+    keeper = FrameKeeper(most_moments)
 
     def see(twin: Twin, observation: Observation, snapshot: Snapshot) -> None:
         keeper.see(observation, snapshot)

@@ -57,11 +57,16 @@ class Outlines:
         """For parts at `X_WP` [P, 7], of which those `shown` [P] are there."""
         X_CP = poses.compose(poses.invert(X_WC), X_WP)
         R_CP, eyes = poses.rotation_matrix(X_CP[:, 3:]), poses.invert(X_CP)[:, :3]
-        found = {part: shape.contour(eyes[part]) for part, shape in self.shapes.items() if shown[part]}
+        found = {
+            part: shape.contour(eyes[part])
+            for part, shape in self.shapes.items()
+            if shown[part] and _may_see(k, R_CP[part] @ shape.center + X_CP[part, :3], shape.radius)
+        }
         if not found:
             return Probes.joined([])
         parts, edges = np.repeat(list(found), [len(own) for own in found.values()]), np.vstack(list(found.values()))
-        edges_C = np.vstack([own @ R_CP[part].T + X_CP[part, :3] for part, own in found.items()])
+        edges_C = np.vstack([own.reshape(-1, 3) @ R_CP[part].T + X_CP[part, :3] for part, own in found.items()])
+        edges_C = edges_C.reshape(-1, 2, 3)
         edge, along = _samples(k, edges_C)
         (starts, ends), parts = edges_C[edge].transpose(1, 0, 2), parts[edge]
         points_C = starts + along * (ends - starts)
@@ -98,17 +103,23 @@ class Outlines:
         return result.numpy() > 0
 
 
+def _may_see(k: Intrinsics, center_C: np.ndarray, radius: float) -> bool:
+    inwards = np.array([[k.fx, 0, k.cx], [0, k.fy, k.cy], [-k.fx, 0, k.width - k.cx], [0, -k.fy, k.height - k.cy]])
+    return bool((_unit(inwards) @ center_C > -radius).all())
+
+
 def _samples(k: Intrinsics, edges_C: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The edge [N] of each point, and how far along it [N, 1] that is: evenly spaced in the picture."""
-    ahead = np.flatnonzero(edges_C[..., 2].min(1) > NEAR)
-    pixels = k.project(edges_C[ahead]).clip(0, (k.width, k.height))
-    inside = ((pixels.max(1) > 0) & (pixels.min(1) < (k.width, k.height))).all(1)
-    lengths = np.linalg.norm(pixels[:, 1] - pixels[:, 0], axis=1) * inside
+    x, y, z = edges_C.T.astype(np.float32, order="C")  # each [2 ends, E]
+    nearness = 1 / np.maximum(z, NEAR)
+    u, v = (k.fx * x * nearness + k.cx).clip(0, k.width), (k.fy * y * nearness + k.cy).clip(0, k.height)
+    inside = (z.min(0) > NEAR) & (u.max(0) > 0) & (u.min(0) < k.width) & (v.max(0) > 0) & (v.min(0) < k.height)
+    lengths = (np.hypot(u[1] - u[0], v[1] - v[0]) * inside).astype(float)
     ends, total = lengths.cumsum(), lengths.sum()
     step = max(0.7 * SPACING, total / _MOST_RAYS)
     marks = np.arange(step / 2, total - 1e-6, step)
     edge = np.searchsorted(ends, marks)
-    return ahead[edge], (1 - (ends[edge] - marks) / lengths[edge])[:, None]
+    return edge, (1 - (ends[edge] - marks) / lengths[edge])[:, None]
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

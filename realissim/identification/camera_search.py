@@ -17,7 +17,7 @@ from realissim.identification.camera_views import Guess, Views
 from realissim.scene.observation import Frame
 
 PRIOR = np.array([0.02] * 3 + [np.radians(2)] * 3 + [0.1])  # m, rad, s by which a scene's camera may be off
-VIEWS = 14
+_VIEWS = 12
 _CELL, _CELLS = np.radians(0.45), 16  # turns are tried in such steps, to so many on either side
 _LATENCIES = np.arange(-0.2, 0.301, 0.025)  # s
 _DIRECTIONS = 6
@@ -49,7 +49,7 @@ def zoom_of(frames: Sequence[Frame]) -> float:
 def search(views: Views, guess: Guess, camera: int, *, links: bool, objects: bool) -> Found:
     """With the links, the objects as they were tracked, or both."""
     own = np.flatnonzero(views.cameras == camera)
-    own = own[np.unique(np.linspace(0, len(own) - 1, VIEWS).astype(int))] if len(own) else own
+    own = own[np.unique(np.linspace(0, len(own) - 1, _VIEWS).astype(int))] if len(own) else own
 
     def probes_at(values: np.ndarray) -> Probes:
         probes = views.probes(guess.with_camera(camera, values), own)

@@ -24,6 +24,7 @@ class Shape:
             wp.array(self.vertices, wp.vec3, device="cpu"), wp.array(faces.ravel(), wp.int32, device="cpu")
         )
         self.center = (self.vertices.min(0) + self.vertices.max(0)) / 2
+        self.radius = float(np.linalg.norm(self.vertices - self.center, axis=1).max())
         a, b, c = self.vertices[faces].transpose(1, 0, 2)
         normals = np.cross(b - a, c - a)
         self._planes = np.c_[normals, -(normals * a).sum(1)].astype(np.float32)
@@ -43,7 +44,7 @@ class Shape:
         """[E, 2, 3] the edges at which the surface turns away from the eye. Outwards is along edge x ray."""
         facing = self._planes @ np.append(eye_P, 1).astype(np.float32) > 0
         own, beyond = self._faces
-        chosen = np.flatnonzero((facing[own] != facing[beyond]) | (beyond < 0))
+        chosen = np.flatnonzero((facing.take(own) != facing.take(beyond)) | (beyond < 0))
         edges = self._edges[chosen]
         return self.vertices[np.where(facing[own[chosen], None], edges[:, ::-1], edges)]
 

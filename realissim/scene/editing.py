@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import codecs
 import copy
+import functools
 import itertools
 import json
+import operator
 import os
 import re
 import shutil
@@ -24,6 +26,10 @@ _Edit = tuple[int, int, str]  # the characters from one index to another, and wh
 
 _PATH_KEYS = {"robots": ("urdf", "joint_limits", "colors"), "objects": ("mesh", "body", "splat")}
 _ENCODINGS = {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+class Significant(float):
+    """Is written to four significant digits, where other numbers get six decimals."""
 
 
 def write_edited(source: Path, target: Path, values: Mapping[Key, Any]) -> Path | None:
@@ -54,6 +60,15 @@ def write_edited(source: Path, target: Path, values: Mapping[Key, Any]) -> Path 
             shutil.copymode(backup, draft)
         draft.replace(target.resolve())
     return backup
+
+
+def write_expanded(source: Path, target: Path, values: Mapping[Key, Any]) -> None:
+    """For a file that `write_edited` refuses: with every alias written out, and without comments."""
+    document = Document(source)
+    content = json.loads(json.dumps(document.content))  # no two places share a value any more
+    for (*parents, last), value in {**_rebased_paths(document, target.parent), **values}.items():
+        functools.reduce(operator.getitem, parents, content)[last] = json.loads(json.dumps(value))
+    target.write_text(yaml.safe_dump(content, sort_keys=False, default_flow_style=None, allow_unicode=True), "utf-8")
 
 
 def _back_up(path: Path) -> Path:
@@ -158,4 +173,6 @@ def _flow(value: Any) -> str:
         return "{" + ", ".join(f"{name}: {_flow(item)}" for name, item in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_flow, value))}]"
+    if isinstance(value, Significant):
+        return f"{value:.4g}"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else f"{round(value, 6) + 0.0:.6f}"

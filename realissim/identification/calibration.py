@@ -1,0 +1,117 @@
+"""Calibrates a scene: first cameras and clocks, and then the physics of what they track."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from realissim.errors import UserError
+from realissim.identification.calibration_file import Calibration, RobotCalibration
+from realissim.identification.camera_fit import CameraFit, calibrated, fit_cameras
+from realissim.identification.camera_footage import MOST_MOMENTS, Footage, watch
+from realissim.identification.following import following_delays
+from realissim.identification.physics_fit import identify
+from realissim.identification.trace import Trace, trace
+from realissim.recording.episode_folders import is_episode
+from realissim.recording.episodes import find_episodes, open_episode
+from realissim.recording.source import open_recording, scene_at_start
+from realissim.scene.description import Scene
+
+MOST_FOR_CAMERAS = 8  # recordings, the last ones; all serve the physics
+_SETTLED = (0.002, 0.002, 0.003)  # m, rad and s of change to a camera for which tracking is not done again
+_SELDOM = 0.5  # of its ticks in which an object is tracked
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrated:
+    calibration: Calibration
+    cameras: dict[str, CameraFit]
+
+
+def recordings_in(paths: Sequence[Path]) -> list[Path]:
+    """Each once, and for a folder of episodes those in it."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        for each in (find_episodes([path]) if path.is_dir() and not is_episode(path) else []) or [path]:
+            found.setdefault(each.resolve(), each)
+    return list(found.values())
+
+
+def calibrate(scene: Scene, paths: Sequence[Path], say: Callable[[str], None] = lambda _: None) -> Calibrated:
+    """`paths` are recordings, oldest first."""
+    filmed = [path for path in paths if scene.cameras and (not is_episode(path) or open_episode(path).has_frames)]
+    for path in filmed:  # so that a wrong one shows before any work is done
+        open_recording(path, scene).close()
+    delays = following_delays(scene, paths)
+    if not filmed and not any(delay.determined for delay in delays.values()):
+        cause = "No recording has frames" if scene.cameras else "The scene has no cameras"
+        raise UserError(
+            f"{cause}, and no robot follows commands, so there is nothing to fit. Give a bag, or an episode that "
+            "kept its frames, with the scene's cameras."
+        )
+    fits, traces = _fit_cameras(scene, filmed, say) if filmed else ({}, [])
+    say("Fitting the physics")
+    physics = identify(calibrated(scene, fits) if fits else scene, traces)
+    notes = [f"{path} has no frames, and serves only the following delay." for path in paths if path not in filmed]
+    notes += [note for fit in fits.values() for note in fit.notes]
+    calibration = Calibration(
+        recordings=tuple(map(str, paths)),
+        cameras={name: fit.calibration for name, fit in fits.items()},
+        robots={
+            name: RobotCalibration(following_delay=delay, friction=physics.link_friction[name])
+            for name, delay in delays.items()
+        },
+        objects=physics.objects,
+        notes=(*notes, *_notes(scene, fits, dict(zip(filmed, traces, strict=True)))),
+    )
+    return Calibrated(calibration, fits)
+
+
+def _fit_cameras(
+    scene: Scene, paths: Sequence[Path], say: Callable[[str], None]
+) -> tuple[dict[str, CameraFit], list[Trace]]:
+    """The fits, and the traces that they give."""
+    earlier, latest = paths[:-MOST_FOR_CAMERAS], paths[-MOST_FOR_CAMERAS:]
+
+    def watched(cameras: Scene, message: str) -> list[Footage]:
+        say(message)
+        most = max(MOST_MOMENTS // len(latest), 12)
+        return [watch(scene_at_start(path, cameras), path, most_moments=most) for path in latest]
+
+    footages = watched(scene, "Tracking with the scene's cameras")
+    say("Fitting the cameras")
+    fits = fit_cameras(scene, footages)
+    if _differ(fits, None):
+        footages = watched(calibrated(scene, fits), "Tracking with the fitted cameras")
+        if any(fit.needs_objects for fit in fits.values()):
+            say("Fitting the cameras again")
+            fits, first = fit_cameras(scene, footages), fits
+            if _differ(fits, first):
+                footages = watched(calibrated(scene, fits), "Tracking once more")
+    traces = [trace(scene_at_start(path, calibrated(scene, fits)), path) for path in earlier]
+    return fits, [*traces, *(footage.trace for footage in footages)]
+
+
+def _differ(fits: Mapping[str, CameraFit], others: Mapping[str, CameraFit] | None) -> bool:
+    for name, fit in fits.items():
+        change = abs(fit.change - (0 if others is None else others[name].change))
+        if change[:3].max() > _SETTLED[0] or change[3:6].max() > _SETTLED[1] or change[6] > _SETTLED[2]:
+            return True
+    return False
+
+
+def _notes(scene: Scene, fits: Mapping[str, CameraFit], traces: Mapping[Path, Trace]) -> Iterator[str]:
+    if any(fit.calibration.relative for fit in fits.values()):
+        cause = "No camera recognised a robot" if scene.robots else "The scene has no robot"
+        yield (
+            f"{cause}, so the cameras are only made to agree: their mean pose and latency stay as they were, and an "
+            "error that they share is in no interval."
+        )
+    elif any(fit.calibration.relative_latency for fit in fits.values()):
+        yield "No robot moved in view, so the cameras' mean latency stays as it was."
+    for path, tracked in traces.items():
+        yield from tracked.warnings
+        for name, ticks in tracked.tracked.items():
+            if ticks.mean() < _SELDOM:
+                yield f"'{name}' is tracked for only {ticks.mean():.0%} of {path}. Look at `realissim track --video`."
