@@ -15,12 +15,13 @@ from realissim.recording.messages import SECOND, stamp_of
 from realissim.rig.acceptance import offset_ns, why_rejected
 from realissim.rig.model import STEP_NS
 
+_AHEAD = 40  # steps that are sampled at once
 _POWERS, _ORDERS = np.arange(6), np.arange(4)[:, None]
 _FACTORS = np.array([[math.perm(power, order) for power in range(6)] for order in range(4)])
 
 
-def _derivatives_of_powers(fraction: float) -> np.ndarray:
-    """[4, 6]: the powers 0 to 5, and their first three derivatives."""
+def _derivatives_of_powers(fraction: float | np.ndarray) -> np.ndarray:
+    """[..., 4, 6]: the powers 0 to 5, and their first three derivatives."""
     return _FACTORS * fraction ** np.maximum(_POWERS - _ORDERS, 0)
 
 
@@ -63,6 +64,7 @@ class TrajectoryController:
         self._on_the_way: deque[tuple[int, Any]] = deque()
         self._knots = [_Knot(0, self.desired)]
         self._played_ns = 0  # the time in the trajectory, which speed scaling slows
+        self._samples: dict[tuple[int, float], list[np.ndarray]] = {}  # `desired` and rates, by that time and scaling
 
     def send(self, message: Any, now_ns: int) -> None:
         self._on_the_way.append((now_ns + round(self.settings.delay * SECOND), message))
@@ -80,11 +82,11 @@ class TrajectoryController:
             else:
                 start = _Knot(now_ns, _padded(np.array([positions, velocities])))
             self._knots, self._played_ns = self._knots_of(message, start, now_ns), now_ns
-            self.accepted += 1
-        sample = self._sample(self._played_ns + STEP_NS)
-        self.desired = sample[:3]
-        rates = np.abs(sample * self.settings.speed_scaling ** _ORDERS[: len(sample)]).max(1)[1:]
-        self.peaks[: len(rates)] = np.maximum(self.peaks[: len(rates)], rates)
+            self.accepted, self._samples = self.accepted + 1, {}
+        if (key := (self._played_ns + STEP_NS, self.settings.speed_scaling)) not in self._samples:
+            self._sample(key[0])
+        self.desired, rates = self._samples[key]
+        np.maximum(self.peaks, rates, out=self.peaks)
         return self.desired[0]
 
     def _knots_of(self, message: Any, start: _Knot, now_ns: int) -> list[_Knot]:
@@ -97,16 +99,21 @@ class TrajectoryController:
         # If the first point is due already, the targets jump onto the trajectory.
         return [start, *knots] if knots[0].time_ns > start.time_ns else knots
 
-    def _sample(self, time_ns: int) -> np.ndarray:
-        """As `desired`, and with a row of jerks until the trajectory has ended."""
-        after = bisect_right(self._knots, time_ns, key=lambda knot: knot.time_ns)
+    def _sample(self, time_ns: int) -> None:
+        """Fills `_samples` from that time on, within one segment. Doing each step alone costs more than the physics."""
+        scaling, after = self.settings.speed_scaling, bisect_right(self._knots, time_ns, key=lambda knot: knot.time_ns)
+        times = time_ns + round(STEP_NS * scaling) * np.arange(_AHEAD)
         if after == len(self._knots):
-            return _padded(self._knots[-1].state)
-        (start_ns, start), (end_ns, end) = self._knots[after - 1 : after + 1]
-        rows = min(len(start), len(end))  # linear, cubic or quintic
-        scales = ((end_ns - start_ns) / SECOND) ** _ORDERS
-        coefficients = _HERMITE[rows] @ np.vstack([start[:rows] * scales[:rows], end[:rows] * scales[:rows]])
-        return _derivatives_of_powers((time_ns - start_ns) / (end_ns - start_ns))[:, : 2 * rows] @ coefficients / scales
+            samples = np.tile(np.pad(_padded(self._knots[-1].state), ((0, 1), (0, 0))), (_AHEAD, 1, 1))
+        else:
+            (start_ns, start), (end_ns, end) = self._knots[after - 1 : after + 1]
+            rows, times = min(len(start), len(end)), times[times < end_ns]  # linear, cubic or quintic
+            scales = ((end_ns - start_ns) / SECOND) ** _ORDERS
+            coefficients = _HERMITE[rows] @ np.vstack([start[:rows] * scales[:rows], end[:rows] * scales[:rows]])
+            fractions = (times - start_ns)[:, None, None] / (end_ns - start_ns)
+            samples = _derivatives_of_powers(fractions)[..., : 2 * rows] @ coefficients / scales
+        rates = np.abs(samples * scaling**_ORDERS).max(2)[:, 1:]
+        self._samples = {(at, scaling): rest for at, *rest in zip(times.tolist(), samples[:, :3], rates, strict=True)}
 
 
 def _padded(state: np.ndarray) -> np.ndarray:

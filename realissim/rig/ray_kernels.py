@@ -110,39 +110,48 @@ _TILE = f"""
     const lanes vs = {{-0.375f, -0.125f, 0.375f, 0.125f, -0.375f, -0.125f, 0.375f, 0.125f}};
     const float ambient = view.strengths[0], sunlight = view.strengths[1], fill = view.strengths[2];
     const float dim = ambient + fill * wp::max(view.fill[2], 0.0f), shade = dim / (dim + sunlight * view.sun[2]);
-    const int width = picture.shape[1];
-    for (int y = top; y < wp::min(top + {TILE}, picture.shape[0]); ++y) {{
-        for (int x = left; x < wp::min(left + {TILE}, width); x += 2) {{
-            const trio ray = ray_through(us + (float)x, vs + (float)y);
-            lanes distance = view.eye[2] / MAX(-ray.z, 1e-5f), colors[3] = {{none, none, none}};
-            trio normal = {{none, none, none + 1.0f}};
-            flags is_solid = 0, is_shaded = 0;
-            for (int rest = seen; rest; rest &= rest - 1) {{
-                const int i = __builtin_ctz(rest);
-                const flags hits = meets(i, eye, ray, 0.0f, distance, normal);
-                is_solid |= hits;
-                for (int c = 0; c < 3; ++c) colors[c] = hits ? none + solids.data[i].color[c] : colors[c];
-            }}
-            const trio surface = PLUS(eye, distance, ray), point = PLUS(surface, 1e-4f, normal);
-            const lanes facing = MAX(DOT(normal, sun), none);
-            const int shaders = ANY(is_solid & (facing > 0.0f)) ? ~(~0u << solids.shape[0]) : shading;
-            for (int rest = shaders; rest; rest &= rest - 1) {{
-                lanes limit = miss;
-                is_shaded |= meets(__builtin_ctz(rest), point, sun, 0.0f, limit, unused);
-            }}
-            if (!ANY(is_solid | is_shaded)) continue;
-            const lanes light = ambient + fill * MAX(ALONG(normal, view.fill), none)
-                + (is_shaded ? none : sunlight * facing);
-            const flags on_table = (point.x > view.table[0]) & (point.y > view.table[1])
-                & (point.x < view.table[2]) & (point.y < view.table[3]);
-            const lanes room = is_solid ? none : (is_shaded & on_table) ? none + shade : none + 1.0f;
-            auto* pixel = picture.data + 3 * (y * width + x);
-            for (int c = 0; c < 3; ++c) {{
-                const lanes own = -MAX(-light * colors[c], -255.0f);
-                for (int i = 0; i < 8 && x + i / 4 < width; i += 4) {{
-                    auto& level = pixel[3 * i / 4 + c];
-                    const float kept = room[i] + room[i + 1] + room[i + 2] + room[i + 3];
-                    level = (own[i] + own[i + 1] + own[i + 2] + own[i + 3] + kept * level) / 4.0f + 0.5f;
+    lanes own[3], room;  // what rays see: a solid's colour, or a share of the empty room's
+    auto cast = [&](const lanes& u, const lanes& v) {{
+        const trio ray = ray_through(u, v);
+        lanes distance = view.eye[2] / MAX(-ray.z, 1e-5f), colors[3] = {{none, none, none}};
+        trio normal = {{none, none, none + 1.0f}};
+        flags is_solid = 0, is_shaded = 0;
+        for (int rest = seen; rest; rest &= rest - 1) {{
+            const int i = __builtin_ctz(rest);
+            const flags hits = meets(i, eye, ray, 0.0f, distance, normal);
+            is_solid |= hits;
+            for (int c = 0; c < 3; ++c) colors[c] = hits ? none + solids.data[i].color[c] : colors[c];
+        }}
+        const trio surface = PLUS(eye, distance, ray), point = PLUS(surface, 1e-4f, normal);
+        const lanes facing = MAX(DOT(normal, sun), none);
+        const int shaders = ANY(is_solid & (facing > 0.0f)) ? ~(~0u << solids.shape[0]) : shading;
+        for (int rest = shaders; rest; rest &= rest - 1) {{
+            lanes limit = miss;
+            is_shaded |= meets(__builtin_ctz(rest), point, sun, 0.0f, limit, unused);
+        }}
+        const lanes light = ambient + fill * MAX(ALONG(normal, view.fill), none)
+            + (is_shaded ? none : sunlight * facing);
+        const flags on_table = (point.x > view.table[0]) & (point.y > view.table[1])
+            & (point.x < view.table[2]) & (point.y < view.table[3]);
+        room = is_solid ? none : (is_shaded & on_table) ? none + shade : none + 1.0f;
+        for (int c = 0; c < 3; ++c) own[c] = -MAX(-light * colors[c], -255.0f);
+    }};
+    // Each block of 4x4 pixels starts with rays around its rim. If those all agree, they stand for the whole.
+    const lanes rim = {{-0.5f, 1.5f, 3.5f, 3.5f, 3.5f, 1.5f, -0.5f, -0.5f}};
+    for (int block = 0; block < {(TILE // 4) ** 2}; ++block) {{
+        const int block_x = left + 4 * (block % {TILE // 4}), block_y = top + 4 * (block / {TILE // 4});
+        cast(rim + (float)block_x, rim.s67012345 + (float)block_y);
+        const lanes mark = own[0] + 1.1f * own[1] + 1.2f * own[2] + 1e3f * room;
+        const bool is_even = !ANY(mark != mark[0]);
+        if (is_even && room[0] == 1.0f) continue;
+        for (int pair = 0; pair < 8; ++pair) {{
+            const int x = block_x + 2 * (pair % 2), y = block_y + pair / 2;
+            if (!is_even) cast(us + (float)x, vs + (float)y);
+            for (int i = 0; i < 8 && x + i / 4 < picture.shape[1] && y < picture.shape[0]; i += 4) {{
+                const float kept = room[i] + room[i + 1] + room[i + 2] + room[i + 3];
+                for (int c = 0; c < 3; ++c) {{
+                    auto& level = picture.data[3 * (y * picture.shape[1] + x + i / 4) + c];
+                    level = (own[c][i] + own[c][i + 1] + own[c][i + 2] + own[c][i + 3] + kept * level) / 4.0f + 0.5f;
                 }}
             }}
         }}

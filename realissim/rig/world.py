@@ -27,8 +27,8 @@ class World:
         self.camera_mounts = {camera.name: camera.pose for camera in layout.cameras}  # in the world or a link
         self._parent_links = {camera.name: camera.parent_link for camera in layout.cameras}
         joints = [self.model.joint(f"{arm.NAME}/{name}") for name in layout.joints]
-        self._positions = [joint.qposadr[0] for joint in joints]
-        self._velocities = [joint.dofadr[0] for joint in joints]
+        self._positions = np.array([joint.qposadr[0] for joint in joints])
+        self._velocities = np.array([joint.dofadr[0] for joint in joints])
         self.rope_bodies = {
             rope.name: [self.model.body(node_name(rope, index)).id for index in range(len(rope.points))]
             for rope in layout.deformables

@@ -76,6 +76,8 @@ class TwinFeed:
         self._teleop = [
             Feed(node, f"{base}/teleop/{leaf}", [type], 1) for base in robots.values() for leaf, type in _TELEOP.items()
         ]
+        for feed in self._teleop:
+            feed.listen()
         self._teleop_ns: int | None = None
         self._images: dict[str, _Stream] = {}
         self._given_ns = self._pictured_ns = self._picture_period_ns = 0
@@ -88,12 +90,6 @@ class TwinFeed:
         self._images = {c.name: _Stream(self._node, f"cameras/{topic_token(c.name)}/image_raw", IMAGE) for c in cameras}
         self._pictured_ns, self._lacking = 0, [self._status]
         self._picture_period_ns = max((round(1e9 / camera.rate) for camera in cameras), default=0)
-
-    def follow(self) -> None:
-        """Keeps up with the ROS graph. To be called now and then."""
-        self._armed.follow(in_advance=False)
-        for feed in self._teleop:
-            feed.listen()
 
     @property
     def is_teleoperated(self) -> bool:
@@ -120,6 +116,8 @@ class TwinFeed:
         deformables = (stream for streams in self._deformables.values() for stream in streams)
         for stream in (self._state, *self._joints.values(), *deformables, *self._images.values()):
             stream.take()
+        if self.disarmed is _UNHEARD and self.now_ns:
+            self._armed.follow(in_advance=False)
         for arrival in self._armed.take():
             values, text = {item.key: item.value for item in arrival.message.values}, arrival.message.message
             is_armed = values.get("armed") == "true"

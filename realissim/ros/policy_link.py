@@ -20,8 +20,8 @@ from realissim.ros.policy_inputs import STALE_NS, Seen, TwinFeed
 from realissim.ros.policy_messages import Commander
 from realissim.twin.warmup import start_warp
 
-_LOOK_PERIOD = 0.05  # s between looks at the graph, requests and signals
-_PATIENCE = 3.0  # s for discovery or a slow simulation, before a silence is logged
+_LOOK_PERIOD, _SIMULATED_LOOK_PERIOD = 0.03, 0.25  # s between looks at requests and signals
+_PATIENCE = 3.0  # s for discovery, before a silence is logged; a simulation gets longer
 
 
 class Interrupted(BaseException):
@@ -73,17 +73,17 @@ class Link:
         """Waits for the next, however long. If the twin falls silent on the system's clock, the robot is stopped."""
         if self._is_owed:
             self._publish(self.level, self.message, self.values)
-        since, is_stale, said = time.monotonic(), False, 0.0
+        since, said, is_stale, is_logged = time.monotonic(), 0.0, False, False
+        is_simulated = self.node.get_parameter("use_sim_time").value  # that clock may stand still for any time
+        period = _SIMULATED_LOOK_PERIOD if is_simulated else _LOOK_PERIOD
         while True:
             if self._stopping:
                 raise Interrupted
-            if (now := time.monotonic()) - self._looked > _LOOK_PERIOD:
+            if (now := time.monotonic()) - self._looked > period:
                 self._looked = now
-                self.feed.follow()
                 self._context.serve()
             if (seen := self.feed.take()) is not None:
                 break
-            is_simulated = self.node.get_parameter("use_sim_time").value  # its clock may stand still for any time
             if not (is_stale or is_simulated) and now - since > STALE_NS / SECOND:
                 is_stale, self.feed.breaks = True, self.feed.breaks + 1
                 self.commander.stop()
@@ -91,9 +91,10 @@ class Link:
                 text = f"nothing comes on {self.feed.lacking}. Check the twin, its scene and --namespace."
                 self._publish(status.STALE, f"holding: {text}", {"state": "holding", "reason": "stale"})
                 said = now
-                if _PATIENCE < now - since <= 2 * _PATIENCE:
+                if not is_logged and now - since > _PATIENCE * (10 if is_simulated else 1):
+                    is_logged = True
                     self.log.warning(f"Holding: {text}")
-            self.feed.wait(_LOOK_PERIOD)
+            self.feed.wait(period)
         is_unbroken, self._breaks = self._breaks == self.feed.breaks, self.feed.breaks
         self._done_ns, self._is_owed = max(seen.time_ns, self._done_ns * is_unbroken), True
         return seen
@@ -118,7 +119,7 @@ class Link:
             if future is None and client.service_is_ready():
                 future = client.call_async(request)
             self.tick()
-            for _ in range(4):  # the answer takes its turn with /clock
+            for _ in range(2):  # the answer takes its turn with /clock
                 self._context.serve()
             if future is not None and future.done():
                 return future.result()

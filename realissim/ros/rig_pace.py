@@ -13,7 +13,7 @@ from realissim.ros.feed import Feed
 
 MAX_CATCH_UP, NOTABLE_LAG = 0.1, 1.0  # s on the wall's clock
 TICK_NS, LONGEST_PERIOD_NS = 10 * MS, 100 * MS  # on the rig's: what a tick may take, and a twin's period at most
-PATIENCE, POLL = 60.0, 0.05  # s on the wall's
+PATIENCE, POLL = 60.0, 0.2  # s on the wall's
 
 
 class Pace:
@@ -57,7 +57,10 @@ class Lockstep:
                 self._last_ns = tick_ns
             if self._last_ns is not None and stamp_ns <= self._last_ns + self._period_ns + TICK_NS:
                 return
-            if not self._ticks.follow() or self._last_ns is None or time.monotonic() > deadline:
+            is_there = self._ticks.node.count_publishers(self._ticks.topic) > 0
+            if is_there and self._last_ns is None:
+                self._ticks.follow()
+            if not is_there or self._last_ns is None or time.monotonic() > deadline:
                 self._last_ns, self._period_ns = None, LONGEST_PERIOD_NS
                 return
             Feed.wait([self._ticks], POLL)

@@ -35,6 +35,7 @@ from realissim.twin.twin import Twin
 from realissim.twin.warmup import prepare_kernels
 
 _SERVICE_PERIOD = 0.02  # s between looks for requests while no tick is due
+_SIMULATED_SERVICE_PERIOD = 0.1  # s: a slow simulation would else spend more on looking than on ticks
 _IDLE_POLL = 0.002  # s, while it is not active
 _ALIGN_EVERY = 5  # ticks
 
@@ -173,12 +174,12 @@ class Stack:
                 self._wants_reset = False
                 self._simulator.reset()
             is_active = self._simulator.node.is_active
-            now_ns = clock.now() if is_active else None
+            now_ns, is_simulated = clock.now() if is_active else None, is_active and clock.is_simulated
             if now_ns is not None and (tick := grid.due(now_ns)) is not None:
                 self._tick(tick, now_ns)
-            elif time.monotonic() - served < _SERVICE_PERIOD:
-                if is_active and clock.is_simulated:  # it may run at any speed, so it cannot be slept on
-                    clock.wait(_SERVICE_PERIOD)
+            elif time.monotonic() - served < (_SIMULATED_SERVICE_PERIOD if is_simulated else _SERVICE_PERIOD):
+                if is_simulated:  # it may run at any speed, so it cannot be slept on
+                    clock.wait(_SIMULATED_SERVICE_PERIOD)
                 else:
                     time.sleep(_IDLE_POLL if now_ns is None else min(grid.wait_ns(now_ns) / 1e9, 0.05))
                 continue
