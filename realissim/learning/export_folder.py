@@ -57,12 +57,7 @@ def drafted(out: Path, overwrite: bool) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=out) as name:
             yield (draft := Path(name))
             check_folder(out, overwrite)  # another export may have finished meanwhile
-            for part in reversed(_PARTS):
-                if os.path.lexists(out / part):
-                    (out / part).rename(draft / f"earlier-{part}")
-            for part in _PARTS:
-                if (draft / part).exists():
-                    (draft / part).rename(out / part)
+            _swap(draft, out)
     except OSError as error:
         raise UserError(
             f"The export to {out} failed: {error.strerror or error} ({error.filename or 'while writing'}). "
@@ -72,3 +67,16 @@ def drafted(out: Path, overwrite: bool) -> Iterator[Path]:
         with suppress(OSError):  # they are not empty after a success
             for folder in made:
                 folder.rmdir()
+
+
+def _swap(draft: Path, out: Path) -> None:
+    moves = [(out / part, draft / f"earlier-{part}") for part in reversed(_PARTS) if os.path.lexists(out / part)]
+    moves += [(draft / part, out / part) for part in _PARTS if (draft / part).exists()]
+    try:
+        for source, target in moves:
+            source.rename(target)
+    except BaseException:  # or the earlier export would be removed with the draft
+        for source, target in reversed(moves):
+            if not os.path.lexists(source):
+                target.rename(source)
+        raise

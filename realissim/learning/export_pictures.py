@@ -8,20 +8,19 @@ from collections.abc import Callable, Generator, Sequence
 import numpy as np
 
 from realissim.errors import UserError
-from realissim.geometry import poses
 from realissim.learning.export_features import image_key
+from realissim.recording.episode_folders import FRAMES
+from realissim.recording.episode_frames import KeptFrames
 from realissim.recording.episodes import Episode
-from realissim.recording.replay import Replay
-from realissim.recording.source import open_recording
 from realissim.scene.batches import Arrays
-from realissim.scene.description import Camera, Scene, VirtualCamera
+from realissim.scene.description import Scene, VirtualCamera
 from realissim.scene.names import suggestion
 from realissim.twin.batch_cameras import BatchCameras, chosen_cameras
 
 Stream = Generator[np.ndarray, None, None]  # of [H, W, 3] uint8 RGB
 
 _PIXELS_AT_ONCE = 2**22
-_REPLAY_RATE = 120.0  # Hz: over any camera's, so that no frame is passed over
+_SAME_NS = 100_000  # by which a row's time may miss that of its tick
 _STALE_NS = 500_000_000
 
 
@@ -42,14 +41,9 @@ class PictureSource:
                 hint = "For its frames, use --real-camera." if is_real else suggestion(name, known)
                 raise UserError(f"{scene.path} has no virtual camera '{name}'. {hint} Add cameras with --scene.")
             streams[image_key(name)] = self._renders(episode, scene, chosen_cameras(scene, name)[0])
-        for name in self._real:
-            if not episode.has_frames:
-                raise UserError(f"{episode.path} kept no camera frames. Leave it out, or render with --camera.")
-            cameras = {camera.name: camera for camera in episode.load_scene().cameras}
-            if name not in cameras:
-                raise UserError(f"{episode.path} has no real camera '{name}'. {suggestion(name, cameras)}")
-            streams[image_key(name)] = self._frames(episode, cameras[name])
-        return streams
+        if self._real and not episode.has_frames:
+            raise UserError(f"{episode.path} kept no camera frames. Leave it out, or render with --camera.")
+        return streams | {image_key(name): self._frames(episode, name) for name in self._real}
 
     def _renders(self, episode: Episode, scene: Scene, camera: VirtualCamera) -> Stream:
         if self._renderer is None or self._renderer[0] is not scene:
@@ -67,22 +61,25 @@ class PictureSource:
                     arrays.pop(name, None)
                 yield from renderer.render(states, camera, colors=colors)[camera.name].rgb
 
-    def _frames(self, episode: Episode, camera: Camera) -> Stream:
-        """For each row, the last frame that was exposed by then; before the first one, that."""
-        alone = Camera(camera.name, camera.image_topic, camera.info_topic, poses.IDENTITY, latency=camera.latency)
-        scene, stale = Scene((alone,)), 0
-        with open_recording(episode.path, scene) as recording, Replay(recording, scene, _REPLAY_RATE) as replay:
-            frames = (frame for observation in replay for frame in observation.frames)
-            shown, coming = next(frames, None), next(frames, None)
+    def _frames(self, episode: Episode, camera: str) -> Stream:
+        """For each row, the newest frame that the twin had; before the first one, that."""
+        warnings: list[str] = []
+        kept = KeptFrames(episode.path / FRAMES, int(episode.times_ns[-1]) + _SAME_NS, warnings)
+        if not (entries := kept.cameras.get(camera)):
+            raise UserError(f"{episode.path} holds no frame of '{camera}'. {suggestion(camera, kept.cameras)}")
+        newest = np.searchsorted([entry.tick_ns for entry in entries], episode.times_ns + _SAME_NS, "right") - 1
+        shown, last, stale = None, None, 0
+        for time_ns, index in zip(episode.times_ns.tolist(), newest.clip(0).tolist(), strict=True):
+            if index != last:
+                shown, last = kept.read(entries[index]) or shown, index
             if shown is None:
-                raise UserError(f"{episode.path} holds no frame of the camera '{camera.name}'. Leave it out.")
-            for time_ns in episode.times_ns.tolist():
-                while coming is not None and coming.time_ns <= time_ns:
-                    shown, coming = coming, next(frames, None)
-                stale += abs(time_ns - shown.time_ns) > _STALE_NS
-                yield shown.rgb
+                raise UserError(f"{episode.path}: the first frame of '{camera}' is damaged. Leave the episode out.")
+            stale += abs(time_ns - shown.tick_ns) > _STALE_NS
+            yield shown.frame.rgb
         if stale:
-            self._warn(f"{episode.path}: in {stale} rows, the frame of '{camera.name}' is over half a second off.")
+            warnings.append(f"{episode.path}: in {stale} rows, the frame of '{camera}' is over half a second off.")
+        for warning in warnings:
+            self._warn(warning)
 
 
 def _learnt_colors(episode: Episode, scene: Scene) -> Arrays:

@@ -31,6 +31,11 @@ class LeRobotPolicy(Policy):
         self._sources = {key: _source(saved, key, task) for key in saved.inputs}
         self.cameras = tuple(c.name for c in task.scene.virtual_cameras if features.image_key(c.name) in saved.inputs)
         self._process = LeRobotProcess(saved.folder, task.text)
+        try:
+            self._rehearse(task)
+        except BaseException:
+            self.close()
+            raise
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._process.ask("reset", seeds=[int(seed) for seed in seeds])
@@ -57,6 +62,13 @@ class LeRobotPolicy(Policy):
     def close(self) -> None:
         """Ends its process now, and not when it is dropped."""
         self._process.close()
+
+    def _rehearse(self, task: Task) -> None:
+        """The first step is slow, and shows what only running shows. Both are best met before a robot waits."""
+        self.see(start := task.start(0))
+        shapes = {f"images/{name}": self._saved.inputs[features.image_key(name)] for name in self.cameras}
+        self(task.observe(start) | {key: np.zeros((1, *shape), np.uint8) for key, shape in shapes.items()})
+        self._count = 0
 
 
 def load_lerobot_policy(folder: Path, task: Task) -> LeRobotPolicy:

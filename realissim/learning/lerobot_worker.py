@@ -65,9 +65,10 @@ def noise_by_world(seeds: Sequence[int]) -> Any:
     class Mode(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
             result = function(*args, **(kwargs or {}))
-            is_random = function in draws or function is torch.multinomial
-            if is_random and result.ndim > 1 and len(result) % len(seeds) == 0:
-                return redrawn(function, {**dict(enumerate(args)), **(kwargs or {})}, result)
+            if function in draws or (function is torch.multinomial and result.ndim > 1):
+                given = {**dict(enumerate(args)), **(kwargs or {})}
+                if given.get("generator") is None and result.ndim and len(result) % len(seeds) == 0:
+                    return redrawn(function, given, result)
             return result
 
     return Mode()

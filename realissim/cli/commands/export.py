@@ -52,7 +52,7 @@ def export(
 ) -> None:
     """Write episodes as a data set for LeRobot, or as NumPy files.
 
-    EPISODES are episodes, or folders of them. The task is by default the one that they name, if any.
+    EPISODES are episodes, or folders of them.
     """
     if flags["no_task"] and task_name:
         raise click.UsageError("Give --task or --no-task, not both.")
@@ -60,3 +60,8 @@ def export(
     from realissim.learning.export import Request
 
     export(episodes, out.expanduser(), outcomes, Request(task=task_name, options=task_options, **flags))
+
+
+for _option in export.params:  # unlike the commands that run a policy, it can do without a task
+    if isinstance(_option, click.Option) and _option.name == "task_name":
+        _option.help = "pusht, rope or file.py:Class. Default: the one that the episodes name, if any."
