@@ -112,7 +112,9 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
     runs = case_runs(args.cases, data) if args.cases else {}
     for scenario in sorted(
-        name for name, item in SCENARIOS.items() if name != "sample" and item.known.shapes and item.known.camera_poses
+        name
+        for name, item in SCENARIOS.items()
+        if name not in ("sample", "faults", "faults-again") and item.known.shapes and item.known.camera_poses
     ):
         folder = data / f"{scenario}-{args.seed}"
         runs[f"rig {folder.name}"] = made_in(folder, partial(record, scenario, folder, args.seed))

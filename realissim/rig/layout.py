@@ -22,6 +22,12 @@ class Prop:
     mass: float = 0.2  # kg
     friction: float = 0.45  # against the table
     kind: str = "rigid"  # or "static"
+    mass_offset: tuple[float, ...] = (0.0, 0.0, 0.0)  # m, in O: from the shape's centroid to the centre of mass
+    declared_friction: float | None = None  # what the scene file says, in place of a fair guess
+
+    @property
+    def center_of_mass(self) -> np.ndarray:
+        return self.shape.mesh.center_mass + self.mass_offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +44,8 @@ class RigCamera:
     has_mask: bool = False
     raw_depth: bool = False  # noisier, with holes and a limited range, as from a stereo camera without filters
     depth_once: bool = False  # only the first picture has depth
+    latency: float = 0.0  # s by which pictures and their stamps are late; the scene file does not say so
+    declared_pose: np.ndarray | None = None  # what the scene file says, if it is wrong
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +62,7 @@ class Layout:
     arm_friction: float = 0.4  # of its links against objects
     has_gripper: bool = False  # in place of the pusher; it starts open
     takes_commands: bool = False  # from outside, in place of a script
+    is_ray_cast: bool = False  # live, by `RayTracer`
 
     @property
     def joints(self) -> tuple[str, ...]:

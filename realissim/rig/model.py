@@ -155,6 +155,10 @@ def _add_prop(spec: Any, prop: Prop) -> None:
     body = spec.worldbody.add_body(name=prop.name, pos=prop.pose[:3], quat=to_wxyz(prop.pose))
     if prop.kind == "rigid":
         body.add_freejoint(name=prop.name)
+    if any(prop.mass_offset):
+        inertia = shape.mesh.moment_inertia * prop.mass / shape.mesh.mass
+        body.explicitinertial, body.mass, body.ipos = True, prop.mass, prop.center_of_mass
+        body.fullinertia = inertia[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]
     _add_skin(spec, body, shape, prop.color)
     for index, part in enumerate(shape.convex_parts):
         name = spec.add_mesh(name=f"{prop.name}/{index}", uservert=part.ravel()).name

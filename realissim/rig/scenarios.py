@@ -11,7 +11,17 @@ import numpy as np
 from realissim.errors import UserError
 from realissim.geometry import poses
 from realissim.geometry.camera import Intrinsics
-from realissim.rig import board_scenes, deformable_scenes, pick_scenes, scan_scenes, scripts, shapes, textures
+from realissim.rig import (
+    board_scenes,
+    deformable_scenes,
+    fault_scenes,
+    pick_scenes,
+    pusht_scene,
+    scan_scenes,
+    scripts,
+    shapes,
+    textures,
+)
 from realissim.rig.director import Director, Script
 from realissim.rig.layout import Layout, Prop, RigCamera
 from realissim.rig.scene_file import Known
@@ -36,6 +46,7 @@ class Scenario:
     known: Known = field(default_factory=Known)
     as_videos: bool = False  # an Embodied Gaussians folder, which is far smaller than a bag
     takes_seed: bool = False
+    layout_of: str | None = None  # the scenario whose layout it has at the same seed
 
 
 def _near_center(rng: np.random.Generator) -> np.ndarray:
@@ -149,6 +160,19 @@ SCENARIOS = {
         "A fixed camera and one on the arm, both with depth and masks", _wrist_camera, scripts.three_pushes
     ),
     "fast": Scenario("Hard shoves send the block sliding at about 0.8 m/s", _slippery_block, scripts.shoves),
+    "faults": Scenario(
+        "Pushes and slides; friction, centre of mass, camera poses and stamps are not as declared",
+        fault_scenes.layout,
+        fault_scenes.push_and_shove,
+        takes_seed=True,
+    ),
+    "faults-again": Scenario(
+        "The objects and faults of `faults` at the same seed, with other motions",
+        fault_scenes.layout,
+        fault_scenes.shove_and_push,
+        takes_seed=True,
+        layout_of="faults",
+    ),
     "sample": Scenario("The packaged sample: a T-block is pushed and turned", _sample, scripts.sample, as_videos=True),
     "scan": Scenario(
         "One to six unknown objects collide and topple",
@@ -204,6 +228,7 @@ SCENARIOS = {
 COMMANDED = {  # these only run live
     "lead-push": Scenario("A block to push", _box_to_push, None),
     "lead-pick": Scenario("A block to pick up with the gripper", pick_scenes.block, None),
+    "lead-pusht": Scenario("The T-block of the task PushT", pusht_scene.layout, None, pusht_scene.KNOWN),
 }
 
 
@@ -223,6 +248,6 @@ def draw(name: str, seed: int) -> tuple[Layout, np.random.Generator]:
     scenario = find(name)
     if seed < 0:
         raise UserError(f"The seed is {seed}. Use 0 or more.")
-    rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
+    rng = np.random.default_rng([zlib.crc32((scenario.layout_of or name).encode()), seed])
     layout = scenario.layout(rng, seed) if scenario.takes_seed else scenario.layout(rng)
     return replace(layout, takes_commands=scenario.script is None), rng

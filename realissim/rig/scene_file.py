@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ class Known:
     shapes: bool = True  # else each object is given by `near`, to be scanned
     start_poses: bool = True
     camera_poses: bool = True
+    objects: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # keys that take the place of guesses
+    virtual_cameras: Mapping[str, Any] = field(default_factory=dict)
 
 
 def pose_entry(pose: np.ndarray) -> dict[str, list[float]]:
@@ -85,7 +88,7 @@ def _write_yaml(path: Path, layout: Layout, known: Known, objects: dict[str, Any
         robot["gripper"] = {"joint": arm.FINGER, **action, "effort": arm.GRIP_FORCE}
     cameras = {
         camera.name: camera_topics(camera)
-        | (mount_entry(camera.pose, camera.parent_link) if known.camera_poses else {})
+        | (_declare_mount(camera) if known.camera_poses else {})
         for camera in layout.cameras
     }
     scene = {
@@ -93,10 +96,15 @@ def _write_yaml(path: Path, layout: Layout, known: Known, objects: dict[str, Any
         "world_frame": "world",
         "ground": [0, 0, 1, 0],
         "cameras": cameras,
+        **({"virtual_cameras": known.virtual_cameras} if known.virtual_cameras else {}),
         "robots": {arm.NAME: robot},
-        "objects": objects,
+        "objects": {name: entry | known.objects.get(name, {}) for name, entry in objects.items()},
     }
     path.write_text(yaml.safe_dump(scene, sort_keys=False, default_flow_style=None, width=120))
+
+
+def _declare_mount(camera: RigCamera) -> dict[str, Any]:
+    return mount_entry(camera.pose if camera.declared_pose is None else camera.declared_pose, camera.parent_link)
 
 
 def _guessed(value: float, rng: np.random.Generator, digits: int = 2) -> float:
@@ -115,7 +123,7 @@ def _declare_prop(prop: Prop, folder: Path, rng: np.random.Generator, gives_star
         entry["color"] = _guessed_color(prop.color, rng)
     if prop.kind == "static":
         return {**entry, "pose": pose_entry(prop.pose)}
-    entry |= {"mass": _guessed(prop.mass, rng), "friction": _guessed(prop.friction, rng)}
+    entry |= {"mass": _guessed(prop.mass, rng), "friction": prop.declared_friction or _guessed(prop.friction, rng)}
     if gives_start_pose:
         slip = rng.uniform(-1, 1, 6) * (0.003, 0.003, 0, 0, 0, np.radians(2))
         entry["pose"] = pose_entry(poses.displace(prop.pose, slip))

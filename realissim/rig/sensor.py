@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import dataclass, replace
 
 import cv2
@@ -36,11 +37,19 @@ class Sensor:
         self._beat = 0
         self._due = camera.phase
         self._last: Picture | None = None
+        self._on_the_way: deque[Picture] = deque()
         # Each picture takes a window of this at random, which is far cheaper than new numbers.
         self._noise = rng.standard_normal(12 * camera.intrinsics.width * camera.intrinsics.height, np.float32)
 
     def poll(self, world: World, renderer: Renderer, wanted: bool = True) -> Picture | None:
         """The picture that is due now, if any and if `wanted`. Call it after every step of the world."""
+        if (taken := self._take(world, renderer, wanted)) is not None:
+            self._on_the_way.append(replace(taken, time_ns=taken.time_ns + round(self.camera.latency * 1e9)))
+        if self._on_the_way and self._on_the_way[0].time_ns <= world.time_ns:
+            return self._on_the_way.popleft()
+        return None
+
+    def _take(self, world: World, renderer: Renderer, wanted: bool) -> Picture | None:
         if world.time_ns / 1e9 < self._due:
             return None
         self._beat += 1

@@ -42,12 +42,13 @@ class TruthLog:
         notes |= {
             "latency_s": 0.0,
             "objects": {
-                prop.name: {"mass": prop.mass, "friction": prop.friction}
+                prop.name: {"mass": prop.mass, "friction": prop.friction, "center_of_mass": [*prop.center_of_mass]}
                 for prop in layout.props
                 if prop.kind == "rigid"
             },
             "cameras": {
-                camera.name: {**mount_entry(camera.pose, camera.parent_link), "gain": camera.gain}
+                camera.name: mount_entry(camera.pose, camera.parent_link)
+                | {"gain": camera.gain, "latency_s": camera.latency}
                 for camera in layout.cameras
             },
             "events": [{**event, "start": epoch + event["start"], "end": epoch + event["end"]} for event in events],

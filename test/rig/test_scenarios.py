@@ -42,7 +42,7 @@ def events(director, kind):
 )
 def test_props_start_at_rest_move_and_stay_in_every_fixed_view(name):
     director, track = play(name, 0)
-    assert 5 <= director.world.time_ns / 1e9 <= 7
+    assert 5 <= director.world.time_ns / 1e9 <= (9 if name.startswith("faults") else 7)
     assert speeds(track[:20]).max() < 0.001
     rigid = [prop.kind == "rigid" for prop in director.props.values()]
     assert speeds(track[:, rigid]).sum(0).min() * SAMPLE_NS / 1e9 > 0.05
