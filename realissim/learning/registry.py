@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from realissim.errors import UserError
+from realissim.learning.lerobot_folder import read_saved_policy
 from realissim.learning.policy import FunctionPolicy, Policy
 from realissim.learning.task import Task
 from realissim.scene.description import Scene
@@ -127,6 +128,8 @@ def task_spec(
         from realissim.learning.checkpoints import read_description
 
         source, known = policy, read_description(Path(policy)).task.model_dump()
+    elif policy is not None and Path(policy).is_dir() and (saved := read_saved_policy(Path(policy)).task):
+        source, known = policy, saved
     elif named := [each for each in episodes if recorded_task(each)]:
         source, known = named[0].path, recorded_task(named[0])
     else:
