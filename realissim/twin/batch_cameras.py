@@ -78,9 +78,13 @@ class BatchCameras:
         labels: bool = False,
         colors: Mapping[str, np.ndarray] | None = None,
         looks: Looks | None = None,
+        count: int = 0,
     ) -> dict[str, Pictures]:
-        """By camera. What the states leave out is not drawn. `colors` are learnt ones, as in `Snapshot.colors`."""
-        chosen, count, looks = chosen_cameras(self._scene, cameras), len(states), looks or Looks()
+        """By camera. What the states leave out is not drawn. `colors` are learnt ones, as in `Snapshot.colors`.
+
+        `count` is the number of rows of states that hold nothing at all.
+        """
+        chosen, count, looks = chosen_cameras(self._scene, cameras), len(states) or count, looks or Looks()
         self._check(states, chosen)
         self._canvas.use_colors(colors or {})
         results = {}
@@ -102,7 +106,7 @@ class BatchCameras:
         states, count = states[rows], len(rows)
         X_WL, is_known = link_poses(self._scene, states.joints, count)
         parts, X_WP = self._placed(states, X_WL, is_known[0])
-        particles, tints = self._particles(states), self._tints(looks, rows)
+        particles, tints = self._particles(states, count), self._tints(looks, rows)
         lamps = [LIGHT] * count if looks.lamps is None else [tuple(lamp) for lamp in looks.lamps[rows].tolist()]
         for camera in cameras:
             lens, result, X_WC = camera.intrinsics, results[camera.name], np.tile(camera.pose, (count, 1))
@@ -134,10 +138,10 @@ class BatchCameras:
             X_WP[:, column] = placed[part]
         return parts, X_WP
 
-    def _particles(self, states: States) -> np.ndarray:
+    def _particles(self, states: States, count: int) -> np.ndarray:
         """[N, P, 7], rounded as the live cameras round them."""
         scene = self._scene
-        particles = np.zeros((len(states), sum(len(item.particles) for item in scene.deformables), 7), np.float32)
+        particles = np.zeros((count, sum(len(item.particles) for item in scene.deformables), 7), np.float32)
         for item, own in zip(scene.deformables, scene.particle_slices, strict=True):
             particles[:, own] = states.particles.get(item.name, poses.IDENTITY)
         return particles.astype(float)

@@ -102,7 +102,9 @@ class Worlds:
         self, cameras: Cameras = None, *, depth: bool = False, labels: bool = False, looks: Looks | None = None
     ) -> dict[str, Pictures]:
         """Every world, by camera: the scene's virtual ones, those of them that are named, or any `VirtualCamera`."""
-        return self._cameras.render(self.states(), cameras, depth=depth, labels=labels, colors=self.colors, looks=looks)
+        return self._cameras.render(
+            self.states(), cameras, depth=depth, labels=labels, colors=self.colors, looks=looks, count=self.count
+        )
 
     @cached_property
     def _cameras(self) -> BatchCameras:
