@@ -34,7 +34,7 @@ class TaskEnv(gymnasium.Env):
         rewards, terminated, truncated = self._episodes.step(action, self.action_space.shape or ())
         return self._observation(), float(rewards[0]), bool(terminated[0]), bool(truncated[0]), self._info()
 
-    def render(self) -> np.ndarray | None:  # type: ignore[override]
+    def render(self) -> np.ndarray | None:
         return None if (pictures := self._episodes.render()) is None else pictures[0]
 
     def _observation(self) -> Observations:

@@ -14,7 +14,7 @@ from gymnasium.error import ResetNeeded
 
 from realissim.errors import UserError
 from realissim.learning.randomization import Randomization
-from realissim.learning.registry import TaskSpec
+from realissim.learning.registry import TaskSpec, checked_task
 from realissim.learning.task import Observations, Task
 from realissim.learning.task_worlds import TaskWorlds
 from realissim.learning.views import TaskView
@@ -176,6 +176,5 @@ def _made(task: Any, scene: Scene | Path | str | None, options: Mapping[str, Any
     loaded = scene if scene is None or isinstance(scene, Scene) else load_scene(Path(scene))
     if isinstance(task, str):
         return TaskSpec(task, None, dict(options or {})).load(loaded)
-    if not (inspect.isclass(task) and issubclass(task, Task)):
-        raise UserError(f"`task` is {task!r:.60}. Give a subclass of Task, an instance of one, or a task's name.")
-    return task(loaded, **(options or {}))  # type: ignore[call-arg]
+    name = getattr(task, "__name__", f"{task!r:.60}")
+    return checked_task(task, name, options or {})(loaded, **(options or {}))

@@ -86,7 +86,7 @@ class TaskVectorEnv(VectorEnv):
         infos = _masked(episodes.infos(), np.ones(self.num_envs, bool)) | finals
         return episodes.observe(), rewards, terminated, truncated, infos
 
-    def render(self) -> tuple[np.ndarray, ...] | None:  # type: ignore[override]
+    def render(self) -> tuple[np.ndarray, ...] | None:
         return None if (pictures := self._episodes.render()) is None else tuple(pictures)
 
     def _begin(self, rows: np.ndarray, seeds: Sequence[int | None], start: Any = None) -> None:

@@ -48,7 +48,8 @@ class Variations:
         tints, surroundings, lamps = self.named("color", rows), values.get("surroundings_color"), None
         if "light" in values:
             light = values["light"][:, None] + zeros
-            tints = {each.name: tints.get(each.name, 1) * light for each in (*self._scene.objects, *self._scene.robots)}
+            names = [item.name for item in self._scene.objects] + [robot.name for robot in self._scene.robots]
+            tints = {name: tints.get(name, 1) * light for name in names}
             surroundings = values.get("surroundings_color", 1) * light
         if "light_direction" in values:
             turns = poses.quaternion_from_rotvec(values["light_direction"])
