@@ -59,7 +59,7 @@ def augment(
             name, own = f"after-{episode.path.name}", episode.metadata.get("seed")
             failed = episode.states[is_known]
             found += demonstrations.restarts(
-                name, own if isinstance(own, int) else seed, failed, restarts, episode.path.name
+                task, name, own if isinstance(own, int) else seed, failed, restarts, episode.path.name
             )
     if policy is not None:
         failures, tag = 0, hashlib.sha256(policy.encode()).hexdigest()[:6]
@@ -70,7 +70,7 @@ def augment(
                 if not played.succeeded:
                     start, failures = played.start, failures + 1
                     found += demonstrations.restarts(
-                        f"after-{tag}-{start.name}", start.seed, played.states, restarts, policy
+                        task, f"after-{tag}-{start.name}", start.seed, played.states, restarts, policy
                     )
                 advance(count)
         click.echo(f"{policy} failed from {failures} of {starts} starts.")

@@ -87,8 +87,13 @@ def _metadata(start: Start, task: dict[str, Any]) -> dict[str, Any]:
     return {"seed": start.seed, "task": task, **start.metadata}
 
 
-def restarts(name: str, seed: int, failed: States, count: int, origin: str) -> list[Start]:
-    """From states spread evenly over a failed episode, up to its last. The robots are at rest, as they were stuck."""
-    rows = np.unique(np.rint(np.arange(1, count + 1) / count * (len(failed) - 1)).astype(int)).tolist()
-    still = States(failed.poses, failed.joints, failed.particles)
-    return [Start(f"{name}-{row}", seed, still[row], {"restart": {"of": origin, "row": row}}) for row in rows]
+def restarts(task: Task, name: str, seed: int, failed: States, count: int, origin: str) -> list[Start]:
+    """From states of a failed episode, its last among them.
+
+    They are spread evenly over how far the objects moved, for by time most would be the one in which it was stuck.
+    """
+    moves = np.linalg.norm(np.diff(task.observe(failed)["objects"], axis=0), axis=1)
+    along = np.r_[0, np.cumsum(moves + 0.1 * moves.mean() + 1e-9)] if len(moves) else np.zeros(1)
+    rows = np.unique(np.searchsorted(along, np.arange(1, count + 1) / count * along[-1]).clip(max=len(moves))).tolist()
+    moving = States(failed.poses, failed.joints, failed.particles, failed.twists, failed.joint_velocities)
+    return [Start(f"{name}-{row}", seed, moving[row], {"restart": {"of": origin, "row": row}}) for row in rows]

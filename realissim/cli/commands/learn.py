@@ -49,7 +49,7 @@ def plan(**given: Any) -> None:
 @click.option(
     "--from", "recorded", type=PATH, multiple=True, metavar="EPISODES", help="Restart from the failed ones of these."
 )
-@click.option("--restarts", type=COUNT, default=4, show_default=True, metavar="N", help="From each failure.")
+@click.option("--restarts", type=COUNT, default=8, show_default=True, metavar="N", help="From each failure.")
 @expert
 @task_options.task
 @task_options.scene
