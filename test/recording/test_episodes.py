@@ -166,3 +166,13 @@ def test_a_stored_scene_needs_nothing_outside_its_folder(tmp_path):
     path = (tmp_path / "a").rename(tmp_path / "moved") / name
     assert open_episode(path).load_scene().links[0].gaussians.colors.mean(0) == pytest.approx([0, 1, 0], abs=0.02)
     assert f"{(tmp_path / 'moved').as_uri()}/scenes/" in read_robot_descriptions(path, {"007": "/r"})["007"]
+
+
+def test_a_scanned_scene_is_stored_with_its_bodies_link_colours_and_surroundings(tmp_path):
+    source = takes.FORMAT_1.parents[2] / "scene/scan1"
+    stored = tmp_path / "scenes" / store_scene(tmp_path, scene := load_scene(source / "scene.yaml"))
+    assert yaml.safe_load((stored / "scene.yaml").read_text())["surroundings"]["splat"] == "files/surroundings.ply"
+    again = load_scene(stored / "scene.yaml")
+    assert all(stored in path.parents for path in again.origin.files)
+    for own, copy in zip((*scene.gaussians, scene.surroundings), (*again.gaussians, again.surroundings), strict=True):
+        assert own is copy is None or np.array_equal(own.colors, copy.colors)

@@ -121,7 +121,7 @@ def record_an_episode(page, recorder):
     def press(name):
         page.get_by_role("button", name=name, exact=True).dispatch_event("click")
 
-    page.get_by_role("textbox", name="Task").fill("Push.")
+    page.get_by_role("textbox").first.fill("Push.")
     press("Record")
     page.get_by_text("Recording, 0 s").wait_for()
     recorder.add(*takes.tick(0))
