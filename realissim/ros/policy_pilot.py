@@ -6,6 +6,7 @@ import math
 import time
 import traceback
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ class Pilot:
             self._link.commander.forget()
             return _TELEOP
         if feed.disarmed is not None and feed.disarmed.code != "offline":
-            return Reason("disarmed", feed.disarmed.text, is_fault=False)
+            return feed.disarmed if feed.disarmed.code == "waiting" else replace(feed.disarmed, code="disarmed")
         if seen is not None and (doubt := seen.doubt()) is not None:
             return doubt
         if was_disarmed or (was_broken and not self._needs_reset):
@@ -144,5 +145,6 @@ class Pilot:
         self._link.commander.stop()
         if self.hold is None or self.hold.code != reason.code or (self.hold != reason and not reason.is_fault):
             self.holds[reason.code] += 1
-            self._link.log.warning(f"Holding: {reason.text}")
+            if reason.code != "waiting":  # for discovery, which takes a moment
+                self._link.log.warning(f"Holding: {reason.text}")
         self.hold, self._needs_reset, self._calm_ns = reason, True, self._link.feed.now_ns + CALM_NS

@@ -18,6 +18,7 @@ from realissim.scene.robot import Robot
 CLEARANCE = 0.07  # m between a tool and the tallest object: room for a hand to place it
 _TURN = 0.2  # m that count as much as one radian
 _NEAR_TOOL, _NEAR_JOINTS = 0.01, 0.003  # m; rad
+_GRIPPING = 0.8  # s
 _PATIENCE, _TRAILING = 2.0, 0.3  # s for the simulated robot to arrive, and then for the real one
 
 
@@ -35,6 +36,13 @@ class Approach:
     def hover(self, start: States) -> None:
         """Ends above the start, so that objects can be placed. A robot without a `tool_link` stays where it is."""
         self._go_above(start)
+        joints, grips = self._tick().states.joints, {}
+        for robot, finger in ((each, each.gripper.joint) for each in self._robots if each.gripper):
+            wanted = np.where(np.isin(robot.joint_names, [finger]), start.joints[robot.name], np.nan)
+            if np.nanmax(np.abs(wanted - joints[robot.name])) > _NEAR_JOINTS:  # else it keeps its hold, say on a rod
+                grips[robot.name] = wanted
+        if grips:
+            self._follow(_GRIPPING, lambda _: Targets(joints=grips), lambda _: True)
         self._finish()
 
     def _go_above(self, start: States) -> None:
@@ -52,10 +60,13 @@ class Approach:
         """The last step is in joint space, since an arm can hold one tool pose in several ways."""
         self._go_above(start)  # someone may have jogged it meanwhile
         self._slide({r.name: _tool(r, start.joints[r.name][0]) for r in self._robots if r.tool_link})
-        wanted, begin = {r.name: start.joints[r.name] for r in self._robots}, self._tick().states.joints
+        begin = self._tick().states.joints
+        wanted = {
+            r.name: np.where(np.isin(r.joint_names, arm_joints(r)), start.joints[r.name], np.nan) for r in self._robots
+        }
 
         def gap(joints: Arrays) -> float:
-            return max(np.abs(joints[r.name] - wanted[r.name])[0, _arm(r)].max() for r in self._robots)
+            return max(np.nanmax(np.abs(joints[name] - end)) for name, end in wanted.items())
 
         self._follow(
             gap(begin) * _TURN / self._speed,
@@ -98,10 +109,6 @@ class Approach:
     def _tick(self) -> Seen:
         self._check(seen := self._link.tick())
         return seen
-
-
-def _arm(robot: Robot) -> list[int]:
-    return [robot.joint_names.index(name) for name in arm_joints(robot)]
 
 
 def _tool(robot: Robot, joints: np.ndarray) -> np.ndarray:
