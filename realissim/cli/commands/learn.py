@@ -67,7 +67,7 @@ def augment(**given: Any) -> None:
 @commands.command()
 @click.argument("episodes", type=PATH, nargs=-1, required=True)
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="Where the checkpoints go.")
-@click.option("--steps", type=COUNT, default=20_000, show_default=True, metavar="N", help="Each of 256 samples.")
+@click.option("--steps", type=COUNT, default=12_000, show_default=True, metavar="N", help="Each of 256 samples.")
 @click.option("--save-every", type=COUNT, default=2_000, show_default=True, metavar="N", help="Steps a checkpoint.")
 @click.option("--camera", "cameras", multiple=True, metavar="NAME", help="Read this virtual camera, and not poses.")
 @click.option(
