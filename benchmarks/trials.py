@@ -17,7 +17,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from realissim.cli.isolation import isolate
 from realissim.learning.trial_results import TRIALS, read_trials
@@ -95,16 +94,15 @@ def main() -> None:
     def done() -> int:
         return sum(len(read_trials(path).trials) for path in given.out.glob(f"*/{TRIALS}"))
 
-    with TemporaryDirectory() as folder:
-        scene = provide_scene(SCENARIO, given.rig_seed, Path(folder))
-        while True:
-            before = done()
-            isolate()
-            if session(scene, given.out, rig_options, (*given.policies, "--speed", SPEED, *others)):
-                return
-            if done() == before:
-                sys.exit(f"The trials do not go on. See above, and {given.out / 'logs'}.")
-            print("Starting rig, twin and runner again.", flush=True)
+    scene = provide_scene(SCENARIO, given.rig_seed, given.out / "rig")  # it refuses to go on with another rig
+    while True:
+        before = done()
+        isolate()
+        if session(scene, given.out, rig_options, (*given.policies, "--speed", SPEED, *others)):
+            return
+        if done() == before:
+            sys.exit(f"The trials do not go on. See above, and {given.out / 'logs'}.")
+        print("Starting rig, twin and runner again.", flush=True)
 
 
 if __name__ == "__main__":

@@ -97,6 +97,7 @@ class Pilot:
             self._link.commander.forget()
             return _TELEOP
         if feed.disarmed is not None and feed.disarmed.code != "offline":
+            self._link.commander.forget()  # on a stop, the simulated robot would cease to mirror the real one
             return feed.disarmed if feed.disarmed.code == "waiting" else replace(feed.disarmed, code="disarmed")
         if seen is not None and (doubt := seen.doubt()) is not None:
             return doubt

@@ -78,6 +78,8 @@ class Runner:
     def _reach(self, candidate: Candidate, start: States) -> None:
         """Ends armed, with everything at the start."""
         why, halts = "", 0
+        if self._link.feed.disarmed is None:  # as a killed run leaves it
+            self._services.disarm()
         while True:
             try:
                 if not self._is_announced:

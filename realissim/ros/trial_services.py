@@ -51,6 +51,9 @@ class Services:
         for result in (result for result in results if not result.successful):
             raise UserError(f"The trial cannot be recorded: {result.reason}")
         if not (answer := self._call("record", SetBool.Request(data=True))).success:
+            self._call("record", SetBool.Request(data=False))  # an episode that a killed run left running is kept
+            answer = self._call("record", SetBool.Request(data=True))
+        if not answer.success:
             raise UserError(f"The trial cannot be recorded: {answer.message}")
         self.is_recording = True
 
