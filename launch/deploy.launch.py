@@ -8,6 +8,7 @@ from pathlib import Path
 
 from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction
 from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 
 from launch import LaunchContext, LaunchDescription
@@ -25,12 +26,14 @@ def policy(context: LaunchContext) -> list[Node]:
 
 
 def generate_launch_description() -> LaunchDescription:
+    twin = {"scene": LaunchConfiguration("scene")}
     return LaunchDescription(
         [
+            DeclareLaunchArgument("scene", description="The scene file."),
             DeclareLaunchArgument("policy", description="As for `realissim deploy`."),
             DeclareLaunchArgument("flags", default_value="", description="Of `realissim deploy`, such as --task."),
             DeclareLaunchArgument("mode", default_value="offline", description="Or lead, for the real robot."),
-            IncludeLaunchDescription(PythonLaunchDescriptionSource(TWIN)),
+            IncludeLaunchDescription(PythonLaunchDescriptionSource(TWIN), launch_arguments=twin.items()),
             OpaqueFunction(function=policy),
         ]
     )

@@ -130,7 +130,7 @@ class Pilot:
             return self._hold(reason)
         link.commander.send(task.targets(actions), seen.time_ns)
         if self.hold is not None:
-            link.log.info("The policy starts afresh.")
+            link.log.info("The policy starts afresh." if self.steps else "The policy starts.")
         self.hold, self._needs_reset, self.steps = None, False, self.steps + 1
         self.progress = progress if math.isfinite(progress) else None
         if self.progress is not None:
