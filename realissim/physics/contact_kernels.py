@@ -219,7 +219,8 @@ def rebound(model: ModelArrays, worlds: WorldArrays, world: int, rows: wp.array[
             restitution = wp.max(model.restitution[world, contact.body], model.restitution[world, contact.other])
             if restitution > 0.0 and contact.gripped == 0:
                 bouncing = True
-                rows[index].closing_speed = -restitution * (row.approach - GRAVITY * h)
+                falling = wp.where(contact.other < model.body_count, 0.0, GRAVITY * h * contact.normal[2])
+                rows[index].closing_speed = -restitution * (row.approach - falling)
                 rows[index].normal_mass = 1.0 / (1.0 / row.normal_mass - row.softness)
                 rows[index].softness = 0.0
     if bouncing:

@@ -7,6 +7,7 @@ import pytest
 
 from realissim.errors import UserError
 from realissim.geometry import poses
+from realissim.rig.director import wait
 from realissim.rig.renderer import Renderer
 from realissim.rig.scenarios import SCENARIOS, stage
 
@@ -56,6 +57,20 @@ def test_props_start_at_rest_move_and_stay_in_every_fixed_view(name):
 def test_a_seed_repeats_and_seeds_differ():
     assert np.array_equal(play("push", 3)[1], play("push", 3)[1])
     assert len({next(iter(stage("push", seed).props)) for seed in range(8)}) >= 3
+
+
+@pytest.mark.usefixtures("opengl")
+def test_faults_come_again_and_their_pictures_are_late():
+    first, again = stage("faults", 2), stage("faults-again", 2)
+    ((prop,), (same,)), cameras = (first.props.values(), again.props.values()), first.world.layout.cameras
+    assert (prop.friction, prop.mass_offset) == (same.friction, same.mass_offset)
+    assert sum(camera.declared_pose is not None for camera in cameras) == 2
+    np.testing.assert_allclose(first.world.model.body(prop.name).ipos, prop.center_of_mass)
+    camera = cameras[0]
+    with closing(Renderer(first.world)) as renderer:
+        polls = (first.sensors[camera.name].poll(first.world, renderer) for _ in first.perform(wait(0.15)))
+        picture = next(each for each in polls if each is not None)
+    assert picture.time_ns / 1e9 == pytest.approx(camera.phase + camera.latency, abs=0.001)
 
 
 def test_a_wrong_name_or_seed_is_explained():

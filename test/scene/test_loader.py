@@ -48,6 +48,8 @@ def test_every_key_reaches_the_scene(lab):
         ("mass: 0.2", "mass: 0,2", "objects.block.mass", "point for decimals"),
         ("mass: 0.2", "mass: 0.2\n    mass: 0.3", "objects.block.mass", "twice"),
         ("mass: 0.2", "mass: [0.2", "not valid YAML", "close brackets"),
+        ("mass: 0.2", "center_of_mass: [0.4, 0, 0]", "objects.block.center_of_mass", "own frame"),
+        ("mass: 0.2", "restitution: 30", "objects.block.restitution", "0 to 1"),
         ("kind: rigid", "kind: rigd", "objects.block.kind", "Did you mean 'rigid'"),
         ("kind: rigid", "kind: rope", "objects.block.mesh", "not rope"),
         ("mesh: red block.obj", "near: [0.4, 0, 0]", "objects.block.near", "realissim scan"),
@@ -96,6 +98,12 @@ def test_a_camera_in_other_axes_is_told_its_orientation(lab):
     ):
         with pytest.raises(UserError, match=f"faces away.*{cause}.*0.92388"):
             load_scene(write(lab, (FACING, str(wrong[3:].tolist()))))
+
+
+def test_a_body_may_say_where_its_mass_is_and_how_it_rebounds(lab):
+    (block,) = load_scene(write(lab, ("mass: 0.2", "center_of_mass: [0.01, 0, 0]\n    restitution: 0.3"))).objects
+    assert (block.center_of_mass.tolist(), block.restitution) == ([0.01, 0, 0], 0.3)
+    assert load_scene(write(lab)).objects[0].restitution == 0
 
 
 def test_scale_mends_a_mesh_in_millimetres(lab):
