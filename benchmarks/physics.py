@@ -1,25 +1,19 @@
-"""Times the physics, and measures its open-loop error on real cube tosses.
+"""Times the physics.
 
-    python benchmarks/physics.py [--tosses tosses.npz]
-
-The tosses are those of ContactNets (DAIRLab/dair_pll): an array [T, 13] per toss of quaternion wxyz, position,
-angular velocity in the body frame and linear velocity.
+python benchmarks/physics.py
 """
 
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import trimesh
 import warp as wp
 
 from realissim.geometry import poses
-from realissim.geometry.conventions import xyzw_from_wxyz
 from realissim.physics.simulator import Simulator
 from realissim.scene.deformables import deformable_object
 from realissim.scene.description import Scene, SceneObject
@@ -31,7 +25,6 @@ from realissim.scene.state import Correction, ParticleCorrection
 DT = 1 / 30
 STEPS = 60
 PUSH_SPEED = 0.1  # m/s
-CUBE_SIDE, CUBE_MASS, CUBE_INERTIA, TOSS_DT = 0.1048, 0.37, 0.00081, 0.0068
 
 
 def block(size: tuple[float, float, float], x: float, y: float = 0.0) -> SceneObject:
@@ -92,49 +85,15 @@ def time_pushing(name: str, objects: list[SceneObject], worlds: int = 1) -> None
     print(f"{name:28} step {step:6.3f} ms (p95 {slow_step:6.3f})   correct {correct:6.3f} ms (p95 {slow_correct:6.3f})")
 
 
-def toss_errors(tosses: list[np.ndarray], friction: float) -> np.ndarray:
-    """[N, 2]: the final errors in mm and degrees, each toss simulated from its first row alone."""
-    mesh = trimesh.creation.box([CUBE_SIDE] * 3)
-    cube = object_from_mesh("cube", mesh, mass=CUBE_MASS, friction=friction, pose=poses.IDENTITY)
-    cube = dataclasses.replace(cube, inertia=CUBE_INERTIA * np.eye(3))
-    first, last = (np.array([toss[row] for toss in tosses]) for row in (0, -1))
-    start, end = (poses.make(rows[:, 4:7], xyzw_from_wxyz(rows[:, :4])) for rows in (first, last))
-    simulator = Simulator(Scene(objects=(cube,)), len(tosses))
-    state = simulator.state()
-    state.body_poses[:, 0] = start
-    state.body_twists[:, 0] = np.c_[first[:, 10:], poses.rotate(start[:, 3:], first[:, 7:10])]
-    simulator.set_state(state)
-    lengths, predicted = np.array([len(toss) for toss in tosses]), np.empty_like(end)
-    for rows in range(2, lengths.max() + 1):
-        simulator.step(TOSS_DT)
-        predicted[lengths == rows] = simulator.state().body_poses[lengths == rows, 0]
-    error = poses.displacement(predicted, end)
-    return np.c_[np.linalg.norm(error[:, :3], axis=1) * 1e3, np.degrees(np.linalg.norm(error[:, 3:], axis=1))]
-
-
-def report_tosses(path: Path) -> None:
-    with np.load(path) as archive:
-        tosses = [archive[name] for name in sorted(archive)]
-    fitted, held_out = tosses[: len(tosses) // 2], tosses[len(tosses) // 2 :]
-    friction = min(np.arange(0.1, 0.41, 0.02), key=lambda friction: toss_errors(fitted, friction)[:, 0].mean())
-    errors = toss_errors(held_out, friction)
-    print(f"friction {friction:.2f}, fitted on {len(fitted)} tosses; final error on the other {len(held_out)}:")
-    for name, (distance, angle) in (("mean", errors.mean(0)), ("median", np.median(errors, 0))):
-        print(f"  {name:6} {distance:5.1f} mm {angle:5.1f} degrees")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tosses", type=Path, help="an .npz of real cube tosses")
-    arguments = parser.parse_args()
+    parser.parse_args()
     wp.config.log_level = wp.LOG_WARNING
     time_pushing("T-block", [t_block()])
     time_pushing("T-block, 16 worlds", [t_block()], worlds=16)
     time_pushing("three blocks in a row", [block((0.06, 0.06, 0.04), 0.03 + 0.06 * i, 0.002 * i) for i in range(3)])
     for kind, item in deformables().items():
         time_pushing(f"{kind}, {len(item.particles)} particles", [item])
-    if arguments.tosses:
-        report_tosses(arguments.tosses)
 
 
 if __name__ == "__main__":
