@@ -10,14 +10,14 @@ import numpy as np
 
 from realissim.identification.calibration_file import Estimate, Triple
 from realissim.identification.physics_solver import Solver
-from realissim.identification.physics_unknowns import ADVICE, Unknown, unknowns_of
+from realissim.identification.physics_unknowns import ADVICE, Unknown, is_refuted, unknowns_of
 from realissim.identification.physics_windows import Sighting, Window, windows_of
 from realissim.identification.rollouts import Outcome, Parameters, Rollouts, Trial, scene_parameters
 from realissim.identification.rollouts_course import STEP, Course, movers
 from realissim.identification.trace import Trace
 from realissim.scene.description import Scene
 
-ROUNDS, QUICK_ROUNDS = 5, 2
+ROUNDS, QUICK_ROUNDS = 8, 2
 ROUNDS_WITH_DEFORMABLES, QUICK_ROUNDS_WITH_DEFORMABLES = 2, 1
 MOST_WINDOWS = 12  # of an object; beyond that, intervals are at their floors
 UNEXPLAINED = 0.35  # of its travel: a sighting that the best replay misses by more was not the robot's doing
@@ -154,7 +154,15 @@ def _fit(
 
 def _determined(unknowns: Sequence[Unknown], solver: Solver) -> _Found:
     estimates = map(Unknown.estimate, unknowns, solver.variables, solver.half_widths())
-    return {(each.key, each.index): found for each, found in zip(unknowns, estimates, strict=True) if found}
+    found = {(each.key, each.index): own for each, own in zip(unknowns, estimates, strict=True) if own}
+    refuted = {(key, index[0]) for (key, index), own in found.items() if is_refuted(own)}
+    # What acts weakly soaks up other errors, so it changes only on evidence; a centre of mass, in all axes at once.
+    return {
+        (key, index): own
+        if key in ("friction", "stiffness") or (key, index[0]) in refuted
+        else own.model_copy(update={"value": own.before})
+        for (key, index), own in found.items()
+    }
 
 
 def _report(scene: Scene, found: _Found, moved: set[int], reference: int | None) -> PhysicsFit:

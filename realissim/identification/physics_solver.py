@@ -20,7 +20,7 @@ from realissim.scene.description import Scene
 
 START_PRIOR, START_PROBE = 0.0012, 0.0007  # m, along the table's two axes and around its normal
 SCANNED = {"friction": (0.08, 0.13, 0.2, 0.3, 0.45, 0.7, 1.1), "stiffness": (1 / 9, 1 / 3, 3, 9)}
-STEP_SHARES = (1.0, 0.4)
+STEP_SHARES = (0.4, 1.0, 2.0)  # roughness in the differences passes for curvature, and so shortens steps
 WORTHWHILE = 1.0  # the least fall in chi squared that is worth another round
 MOST_LEVERAGE = 0.7
 

@@ -56,12 +56,14 @@ class Unknown:
 
     def estimate(self, variable: float, half_width: float) -> Estimate | None:
         """None if it is undetermined."""
-        if not half_width <= self.widest:
-            return None
         low, value, high = (self.value(variable + side * half_width) for side in (-1, 0, 1))
-        if self.key in ("restitution", "link_friction", "mass") and low <= self.before <= high:
-            value = self.before  # these act weakly, so they soak up other errors; they change only on evidence
-        return Estimate.fitted(value, low, high, self.before)
+        estimate = Estimate.fitted(value, low, high, self.before)
+        # Where the scene's value is refuted, even a rough answer is better.
+        return estimate if half_width <= self.widest * (1.5 if is_refuted(estimate) else 1) else None
+
+
+def is_refuted(estimate: Estimate) -> bool:
+    return estimate.interval is not None and not estimate.interval[0] <= estimate.before <= estimate.interval[1]
 
 
 def unknowns_of(
@@ -80,7 +82,7 @@ def unknowns_of(
             add("stiffness", (index - bodies,), (1 / STIFFNESS_FACTOR, STIFFNESS_FACTOR), True, 1.5, 0.7, 0.25, 1.1)
             continue
         add("friction", (index,), FRICTIONS, True, 0.7, 0.12, 0.03, 0.3)
-        add("restitution", (index,), (0, 0.95), False, 0.25, 0.15, 0.03, 0.2)
+        add("restitution", (index,), (0, 0.95), False, 0.2, 0.15, 0.06, 0.22)
         extents = np.ptp(item.bounds, axis=0)
         for axis, (low, high) in enumerate(item.bounds.T + np.outer(extents, [0.02, -0.02])):
             size = max(extents[axis], 1e-4)
