@@ -20,7 +20,7 @@ TICKS = 200
 def main(count: int) -> None:
     scene, rng = load_scene(SCENES / "pusht.yaml"), np.random.default_rng(0)
     robot, body = scene.robots[0], scene.bodies[0]
-    joints, X_WO = rng.normal(size=(TICKS, len(robot.joint_names))), np.tile(body.pose, (TICKS, 1))
+    joints, X_WO = rng.normal(size=(TICKS, len(robot.joint_names))), np.tile(np.asarray(body.pose), (TICKS, 1))
     states = States(
         {body.name: X_WO},
         {robot.name: joints},

@@ -43,7 +43,7 @@ def frame_block(kept: KeptFrame) -> bytes:
     pixels = frame.rgb[..., 0] if frame.monochrome else cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2BGR)
     planes = {"mask": frame.mask, "valid": frame.valid}
     if frame.depth is not None:
-        steps = cv2.multiply(frame.depth, np.float64([1 / _DEPTH_UNIT]), dtype=cv2.CV_16U)
+        steps = cv2.multiply(frame.depth, np.array([1 / _DEPTH_UNIT]), dtype=cv2.CV_16U)
         steps[steps == 0xFFFF] = 0
         planes["depth"] = np.diff(steps, axis=1, prepend=np.uint16(0)).astype("<u2", copy=False)
     arrays = {"jpeg": cv2.imencode(".jpg", pixels, _JPEG)[1].ravel()}

@@ -8,6 +8,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import yaml
@@ -72,7 +73,7 @@ def stored_description(path: Path, robot: str) -> str:
 
 @functools.lru_cache(maxsize=4)
 def _bundle(origin: Origin, descriptions: tuple[tuple[str, str], ...]) -> tuple[str, Contents]:
-    content = {"format": 1} | copy.deepcopy(origin.content)
+    content: dict[str, Any] = {"format": 1, **copy.deepcopy(origin.content)}
     robots = content.get("robots", {})
     urdfs = {name: resolve_uri(entry["urdf"], origin.folder) for name, entry in robots.items() if "urdf" in entry}
     needed = origin.files.keys() - set(map(normal, urdfs.values()))

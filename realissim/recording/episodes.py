@@ -77,7 +77,7 @@ class Episode:
         filled: dict[str, Arrays] = {"joints": {}, "tools": {}}
         for key, arrays in filled.items():
             for name, reached in group(self.columns, key).items():
-                later = np.r_[reached[1:], reached[-1:]]
+                later = np.concatenate([reached[1:], reached[-1:]])
                 told = self.columns.get((f"commanded_{key}", name), later)
                 arrays[name] = np.where(np.isnan(told), later, told)
         for name, grips in group(self.columns, "commanded_grips").items():

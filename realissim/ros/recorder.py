@@ -75,7 +75,7 @@ class RecorderNode:
         progress = self._progress()
         values: dict[str, float | int | str | None] = {"state": progress.state}
         if progress.state != "idle":
-            values |= {"episode": progress.path and str(progress.path), "ending": progress.ending or None}
+            values |= {"episode": str(progress.path or "") or None, "ending": progress.ending or None}
             values |= {key: getattr(progress, key) for key in ("seconds", "dropped_ticks", "dropped_frames")}
         losses = _losses(progress) if progress.state == "recording" else ""
         level = status.ERROR if progress.problem else status.WARN if losses else status.OK
@@ -93,7 +93,8 @@ class RecorderNode:
     async def _answer(self, action: Callable[[], futures.Future[Path]], response: Any) -> Any:
         try:
             if not (written := action()).done():
-                self._awaited.append((written, ready := Future()))
+                ready: Any = Future()
+                self._awaited.append((written, ready))
                 await ready
             response.success, response.message = True, str(written.result())
         except UserError as error:

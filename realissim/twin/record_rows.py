@@ -58,10 +58,10 @@ class Rows:
                 columns["particle_twists", item.name] = state.particle_twists[:1, own].copy()
         if self._is_live:
             columns |= {("measured_joints", name): np.array([q], float) for name, q in observation.joints.items()}
+        X_WC = {name: camera.X_WC for name, camera in snapshot.cameras.items()}
         frames = [
-            KeptFrame(frame, snapshot.time_ns, frame.time_ns + self._latencies_ns[frame.camera], camera and camera.X_WC)
-            for frame in (observation.frames if self._keep_frames else ())
-            for camera in [snapshot.cameras.get(frame.camera)]
+            KeptFrame(each, snapshot.time_ns, each.time_ns + self._latencies_ns[each.camera], X_WC.get(each.camera))
+            for each in (observation.frames if self._keep_frames else ())
         ]
         before, self._held = self.last(), (Row(columns, frames, self._new_colors(snapshot)), snapshot)
         return before

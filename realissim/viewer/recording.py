@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from realissim.errors import UserError
 from realissim.twin.recorder import Progress, Recorder
@@ -14,6 +14,7 @@ from realissim.viewer.tick import Tick
 if TYPE_CHECKING:
     from realissim.viewer.server import Server
 
+_COLORS: dict[str, Any] = {"success": "teal", "failure": "orange", "discard": "gray"}
 _VERDICTS = {"success": "success", "failure": "failure", "discard": "discarded", "unknown": "no outcome"}
 
 
@@ -32,15 +33,15 @@ class RecordControls:
         self._recorder, self._settings, gui = recorder, recorder.settings, server.gui
         self._refusal: tuple[str, tuple[object, ...]] | None = None  # shown until the recorder does something else
         with gui.add_folder("Episode"):
-            self._text = gui.add_text("Task", self._settings.text)
-            self._frames = gui.add_checkbox("Keep frames", self._settings.keep_frames)
+            self._text: Any = gui.add_text("Task", self._settings.text)
+            self._frames: Any = gui.add_checkbox("Keep frames", self._settings.keep_frames)
             self._frames.visible = bool(recorder.scene.cameras)
             # Two buttons, so that a double click or a second browser cannot undo the first.
             self._record = gui.add_button("Record", color="red")
             self._stop = gui.add_button("Stop", visible=False)
             self._verdicts = {
                 verdict: gui.add_button(verdict.capitalize(), color=color, disabled=True)
-                for verdict, color in (("success", "teal"), ("failure", "orange"), ("discard", "gray"))
+                for verdict, color in _COLORS.items()
             }
             self._state = gui.add_html("")
         self._record.on_click(self._handler(self._start))

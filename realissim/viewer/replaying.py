@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from typing import Any
 
 from realissim.viewer.reel import Reel
 from realissim.viewer.server import Server
@@ -17,7 +18,7 @@ class ReplayControls:
         color = {"success": GOOD, "failure": BAD}.get(episode.outcome, WAITING)
         with gui.add_folder("Replay"):
             gui.add_html(notice(f"{episode.text or episode.path.name} ({episode.mode}, {episode.outcome})", color))
-            self._slider = gui.add_slider("Tick", 0, max(len(episode) - 1, 1), 1, 0)
+            self._slider: Any = gui.add_slider("Tick", 0, max(len(episode) - 1, 1), 1, 0)
             self._play = gui.add_checkbox("Play", False)
             self._where = gui.add_html("")
         self._shown: tuple[int, Tick] | None = None
