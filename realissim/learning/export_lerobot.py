@@ -57,7 +57,7 @@ class LeRobotWriter(ExitStack):
 
     def add(self, text: str, features: Mapping[str, Feature], streams: Mapping[str, Iterable[np.ndarray]]) -> None:
         rows = np.arange(len(next(iter(features.values())).values), dtype=np.int64)
-        counters = {
+        counters: dict[str, np.ndarray] = {
             "timestamp": (rows / self._fps).astype(np.float32),
             "frame_index": rows,
             "episode_index": np.full_like(rows, len(self._episodes)),

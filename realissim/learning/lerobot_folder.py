@@ -57,7 +57,7 @@ def read_saved_policy(path: Path) -> SavedPolicy:
 
 
 def _read(folder: Path) -> SavedPolicy:
-    config, renamed = _json(folder / "config.json"), {}
+    config, renamed = _json(folder / "config.json"), dict[str, str]()
     for step in _json(folder / "policy_preprocessor.json")["steps"]:
         renamed |= step.get("config", {}).get("rename_map") or {}
     original = {new: old for old, new in renamed.items()}

@@ -51,7 +51,7 @@ def noise_by_world(seeds: Sequence[int]) -> Any:
     draws: dict[Any, Any] = dict.fromkeys((torch.randn, torch.randn_like, torch.normal), torch.randn)
     draws |= dict.fromkeys((torch.rand, torch.rand_like), torch.rand)
 
-    def redrawn(function: Any, given: dict[str, Any], result: Any) -> Any:
+    def redrawn(function: Any, given: dict[int | str, Any], result: Any) -> Any:
         if function is torch.multinomial:
             weights, *rest = (given[key] for key in (0, "input", 1, "num_samples", 2, "replacement") if key in given)
             pairs = zip(weights.cpu().chunk(len(seeds)), generators, strict=True)
