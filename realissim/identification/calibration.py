@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from realissim.errors import UserError
 from realissim.identification.calibration_file import Calibration, RobotCalibration
 from realissim.identification.camera_fit import CameraFit, calibrated, fit_cameras
@@ -19,7 +21,8 @@ from realissim.recording.source import open_recording, scene_at_start
 from realissim.scene.description import Scene
 
 MOST_FOR_CAMERAS = 8  # recordings, the last ones; all serve the physics
-_SETTLED = (0.002, 0.002, 0.003)  # m, rad and s of change to a camera for which tracking is not done again
+_ROUNDS = 3  # of fitting and tracking, at most
+_SETTLED = np.repeat([0.002, 0.002, 0.003], [3, 3, 1])  # m, rad and s of change for which tracking is not done again
 _SELDOM = 0.5  # of its ticks in which an object is tracked
 
 
@@ -79,24 +82,27 @@ def _fit_cameras(
         most = max(MOST_MOMENTS // len(latest), 12)
         return [watch(scene_at_start(path, cameras), path, most_moments=most) for path in latest]
 
-    footages = watched(scene, "Tracking with the scene's cameras")
-    say("Fitting the cameras")
-    fits = fit_cameras(scene, footages)
-    if _differ(fits, None):
+    footages, fits = watched(scene, "Tracking with the scene's cameras"), None
+    for _ in range(_ROUNDS):
+        say("Fitting the cameras")
+        fits, last = fit_cameras(scene, footages), fits
+        if not _differ(fits, last):
+            break
         footages = watched(calibrated(scene, fits), "Tracking with the fitted cameras")
-        if any(fit.needs_objects for fit in fits.values()):
-            say("Fitting the cameras again")
-            fits, first = fit_cameras(scene, footages), fits
-            if _differ(fits, first):
-                footages = watched(calibrated(scene, fits), "Tracking once more")
+        if not any(fit.needs_objects for fit in fits.values()):
+            break
+    assert fits is not None
     traces = [trace(scene_at_start(path, calibrated(scene, fits)), path) for path in earlier]
     return fits, [*traces, *(footage.trace for footage in footages)]
 
 
 def _differ(fits: Mapping[str, CameraFit], others: Mapping[str, CameraFit] | None) -> bool:
+    """From the others by more than their own intervals allow, or else from the scene."""
     for name, fit in fits.items():
-        change = abs(fit.change - (0 if others is None else others[name].change))
-        if change[:3].max() > _SETTLED[0] or change[3:6].max() > _SETTLED[1] or change[6] > _SETTLED[2]:
+        own = (*fit.calibration.position, *fit.calibration.rotation, fit.calibration.latency)
+        halves = [np.ptp(estimate.interval or (0, 0)) / 2 for estimate in own]
+        change, allowed = (fit.change, 0) if others is None else (fit.change - others[name].change, halves)
+        if (np.abs(change) > np.maximum(_SETTLED, allowed)).any():
             return True
     return False
 

@@ -39,8 +39,9 @@ def adjust(views: Views, guess: Guess, sees_links: np.ndarray, uses: np.ndarray,
     values = np.zeros(len(unknowns.sigmas))
     values[unknowns.cameras], values[unknowns.stays] = guess.cameras, guess.stays
     expected = np.zeros_like(values)
-    expected[unknowns.stays] = guess.stays
+    expected[unknowns.stays] = views.start().stays
     part_count, zoom = views.outlines.first_link + len(views.scene.links), zoom_of(views.frames)
+    path = []
     for reach, least_spread, anew in _STAGES:
         if anew:
             probes = views.probes(guess, np.flatnonzero(uses[views.cameras]))
@@ -68,6 +69,7 @@ def adjust(views: Views, guess: Guess, sees_links: np.ndarray, uses: np.ndarray,
         covariance = system.covariance()
         if least_spread < 2:
             unknowns.widen(values, np.diag(covariance))
+        path.append(values[unknowns.cameras].ravel())
         guess = replace(guess, cameras=values[unknowns.cameras], stays=values[unknowns.stays])
     own, weights, refits = unknowns.cameras.ravel(), match.chance / (crowding * spreads**2), []
     match = edges.match(seen.pixels + _moved(blocks, values - applied)[:, None] * seen.normals, spreads, shares)
@@ -77,6 +79,7 @@ def adjust(views: Views, guess: Guess, sees_links: np.ndarray, uses: np.ndarray,
         kept = moments * _FOLDS // (moments.max(initial=0) + 1) != left_out
         refits.append(_System(blocks, weights * kept, match.errors, unknowns, held).step(values - expected)[own])
     scatter = np.cov(refits, rowvar=False) * (_FOLDS - 1) ** 2 / _FOLDS
+    scatter += np.outer(path[-1] - path[-3], path[-1] - path[-3])  # what has not settled may have further to go
     return Adjusted(guess, covariance[np.ix_(own, own)], scatter, probes, match, match.errors + shared)
 
 

@@ -10,6 +10,7 @@ from realissim.identification.camera_adjustment import Adjusted, adjust
 from realissim.identification.camera_search import search
 from realissim.identification.camera_views import Guess, Views
 
+_REPEATS = 4  # of the adjustment at most, where it has to find the latencies by itself
 _BRISK = 5.0  # px/s at which outlines must typically move, for a robot to pin the clocks
 
 
@@ -30,13 +31,19 @@ def align(views: Views) -> Alignment:
             guess, sees_links[camera] = guess.with_camera(camera, found.values), True
     if sees_links.any():
         guess = replace(guess, lag=float((guess.cameras - start)[sees_links, 6].mean()))
-    for camera in np.flatnonzero(~sees_links) if views.frames else ():
-        if (found := search(views, guess, camera, links=bool(moves[camera]), objects=True)).convincing:
+    others, held = np.flatnonzero(~sees_links & np.isin(range(count), views.cameras)), np.zeros((count, 7), bool)
+    if sees_links.any() and len(others) and views.stays:
+        # Those others have had a say in the tracked poses, which would confirm their errors.
+        placed = adjust(views, guess, sees_links, sees_links, held).guess
+        guess = replace(placed, cameras=np.where(sees_links[:, None], placed.cameras, start))
+    for camera in others:
+        # With no fixed camera to tell, objects seem to move so that a moving camera's wrong latency fits.
+        timed = not moves[camera] or bool(sees_links.any())
+        if (found := search(views, guess, camera, links=bool(moves[camera]), objects=True, timed=timed)).convincing:
             guess, uses[camera] = guess.with_camera(camera, found.values), True
+    searched_in_time = sees_links.any() or not (uses & moves).any()
     sees_links |= uses & moves
     uses |= sees_links
-
-    held = np.zeros((count, 7), bool)
     if not uses.any():
         return Alignment(None, sees_links, uses, held)
     held[uses, :6], held[uses, 6] = not sees_links.any(), not _robot_pins_clocks(views, guess, sees_links)
@@ -44,7 +51,14 @@ def align(views: Views) -> Alignment:
         cameras = guess.cameras.copy()
         cameras[uses, 6] -= cameras[uses, 6].mean()
         guess = replace(guess, cameras=cameras, lag=0.0)
-    return Alignment(adjust(views, guess, sees_links, uses, held), sees_links, uses, held)
+    adjusted = adjust(views, guess, sees_links, uses, held)
+    for _ in range(0 if searched_in_time else _REPEATS):
+        last, adjusted = adjusted, adjust(views, adjusted.guess, sees_links, uses, held)
+        step = (adjusted.guess.cameras - last.guess.cameras).ravel()
+        adjusted = replace(adjusted, scatter=adjusted.scatter + np.outer(step, step))
+        if (step**2 < np.diag(adjusted.covariance)).all():
+            break
+    return Alignment(adjusted, sees_links, uses, held)
 
 
 def _robot_pins_clocks(views: Views, guess: Guess, sees_links: np.ndarray) -> bool:

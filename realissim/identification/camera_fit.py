@@ -20,6 +20,10 @@ from realissim.identification.color_gains import color_gains
 from realissim.scene.description import Scene
 from realissim.twin.warmup import start_warp
 
+_SHOW_THE_ROBOT = (
+    "Move the robot through its view. If its pose may be more than 7 degrees off, start with `realissim extrinsics`."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class CameraFit:
@@ -121,16 +125,13 @@ def _advice(views: Views, alignment: Alignment, camera: int, value: int) -> str:
     if camera not in views.cameras:
         return "It gave too few frames. Record it for a few seconds while the robot moves."
     if not alignment.uses[camera]:
-        return (
-            "It recognised no robot and no tracked rigid object. Move the robot through its view. If its pose is more "
-            "than about 6 degrees off, measure it with `realissim extrinsics` first."
-        )
+        return f"It recognised no robot and no tracked rigid object. {_SHOW_THE_ROBOT}"
     if value == 6:
         if alignment.held[camera, 6] and alignment.uses.sum() < 2:
             return "With one camera, only a moving robot shows the latency. Move the robot briskly in its view."
         return "Too little moved in its view. Move the robot, or an object that other cameras see, briskly to and fro."
     if alignment.held[camera, 0] and alignment.uses.sum() < 2:
-        return "With one camera, only a robot shows the pose. Move the robot through its view."
+        return f"With one camera, only a robot shows the pose, and it recognised none. {_SHOW_THE_ROBOT}"
     if views.mounts[camera].moves:
         return "It saw too few sides of things. Turn the wrist about two axes while the camera sees a still object."
     return "What it saw stayed in one place. Move the robot or an object across its view, and towards it."

@@ -22,7 +22,8 @@ _CELL, _CELLS = np.radians(0.45), 16  # turns are tried in such steps, to so man
 _LATENCIES = np.arange(-0.2, 0.301, 0.025)  # s
 _DIRECTIONS = 6
 _MOST_VOTES = 1200
-_PEAKS = 3
+_PEAKS, _ATTEMPTS = 3, 3
+_FEWEST_PROBES = 30
 _SCHEDULE = ((18, 6.0), (12, 3.5), (8, 2.0), (5, 1.0), (4, 0.7))  # px of reach and of spread, at a focal length of 400
 _SHARE = 0.5
 _CLEARLY_BETTER = 1.1
@@ -46,8 +47,8 @@ def zoom_of(frames: Sequence[Frame]) -> float:
     return float(np.clip(np.median([frame.intrinsics.fx for frame in frames]) / 400, 0.7, 2))
 
 
-def search(views: Views, guess: Guess, camera: int, *, links: bool, objects: bool) -> Found:
-    """With the links, the objects as they were tracked, or both."""
+def search(views: Views, guess: Guess, camera: int, *, links: bool, objects: bool, timed: bool = True) -> Found:
+    """With the links, the objects where `guess` has them, or both. Unless `timed`, the latency stays."""
     own = np.flatnonzero(views.cameras == camera)
     own = own[np.unique(np.linspace(0, len(own) - 1, _VIEWS).astype(int))] if len(own) else own
 
@@ -55,20 +56,37 @@ def search(views: Views, guess: Guess, camera: int, *, links: bool, objects: boo
         probes = views.probes(guess.with_camera(camera, values), own)
         return probes[np.where(probes.parts >= views.outlines.first_link, links, objects)]
 
-    start = guess.cameras[camera]
-    if len(probes := probes_at(start)) < 30:
-        return Found(start, 0.0, len(probes))
-    starts = [start, *_peaks(views, guess, camera, probes[np.arange(0, len(probes), len(probes) // _MOST_VOTES + 1)])]
-    stay, *others = (_refined(views, guess.with_camera(camera, values), camera, probes, 0) for values in starts)
-    best = max([stay, *others], key=lambda found: found.evidence)
-    if best.evidence < _CLEARLY_BETTER * stay.evidence:
-        best = stay
-    # From the new place, other edges of the meshes are their outlines.
-    probes = probes_at(best.values)
-    return _refined(views, guess.with_camera(camera, best.values), camera, probes, 2) if len(probes) else best
+    def refined(values: np.ndarray, probes: Probes, first_stage: int = 0) -> Found:
+        return _refined(views, guess.with_camera(camera, values), camera, probes, first_stage, timed)
+
+    def agree(first: np.ndarray, second: np.ndarray, probes: Probes) -> bool:
+        a, b = (views.pixels(guess.with_camera(camera, values), probes) for values in (first, second))
+        cell = _CELL * views.frames[probes.views[0]].intrinsics.fx
+        return bool(np.quantile(np.linalg.norm(a - b, axis=1), 0.9) < 2 * cell)
+
+    center = guess.cameras[camera]
+    if len(probes := probes_at(center)) < _FEWEST_PROBES:
+        return Found(center, 0.0, len(probes))
+    best = refined(center, probes)
+    # A peak gets only the turn right, so the votes are counted again from where it leads.
+    for _ in range(_ATTEMPTS):
+        voters = probes[np.arange(0, len(probes), len(probes) // _MOST_VOTES + 1)]
+        peaks = _peaks(views, guess.with_camera(camera, center), camera, voters, _LATENCIES if timed else np.zeros(1))
+        if not (settled := best.convincing and agree(peaks[0], best.values, voters)):
+            rival = max((refined(values, probes) for values in peaks), key=lambda found: found.evidence)
+            settled = center is best.values and rival.evidence < _CLEARLY_BETTER * abs(best.evidence)
+            best = rival if rival.evidence > best.evidence else best
+        # From the new place, other edges of the meshes are their outlines.
+        if len(probes := probes_at(best.values)) < _FEWEST_PROBES:
+            return Found(best.values, 0.0, len(probes))
+        best = refined(best.values, probes, 2)
+        center = best.values
+        if settled:
+            break
+    return best
 
 
-def _peaks(views: Views, guess: Guess, camera: int, probes: Probes) -> list[np.ndarray]:
+def _peaks(views: Views, guess: Guess, camera: int, probes: Probes, latencies: np.ndarray) -> list[np.ndarray]:
     """The turns and latencies at which most probes land on an edge of their own direction."""
     chosen, slots = np.unique(probes.views, return_inverse=True)
     k = views.frames[chosen[0]].intrinsics
@@ -78,20 +96,20 @@ def _peaks(views: Views, guess: Guess, camera: int, probes: Probes) -> list[np.n
     windows = sliding_window_view(np.pad(maps, [(0, 0)] * 2 + [(side, side)] * 2), (side, side), (2, 3))
     normals = views.project(guess, probes).normals
     directions = np.round(np.arctan2(normals[:, 1], normals[:, 0]) / np.pi * _DIRECTIONS).astype(int) % _DIRECTIONS
-    votes = np.zeros((len(_LATENCIES), side, side))
-    for table, latency in zip(votes, _LATENCIES, strict=True):
+    votes = np.zeros((len(latencies), side, side))
+    for table, latency in zip(votes, latencies, strict=True):
         cells = small.project(k.unproject(views.pixels(guess, probes, -latency), 1.0)).round() + _CELLS + 1
         x, y = cells.clip(0, np.array(windows.shape[3:1:-1]) - 1).astype(int).T
         table[:] = windows[slots, directions, y, x].sum(0, dtype=np.int32)
     # Where nothing moves, all latencies tie, and the scene's wins.
-    votes = ndimage.gaussian_filter(votes, (0, 0.7, 0.7)) * (1 - 0.1 * np.abs(_LATENCIES))[:, None, None]
+    votes = ndimage.gaussian_filter(votes, (0, 0.7, 0.7)) * (1 - 0.1 * np.abs(latencies))[:, None, None]
     places = np.argwhere(votes == ndimage.maximum_filter(votes, (5, 7, 7)))
     places = places[np.argsort(-votes[tuple(places.T)])[:_PEAKS]]
     X_MC, starts = poses.displace(views.mounts[camera].X_MC, guess.cameras[camera, :6]), []
     for late, y, x in places:
         turn = poses.quaternion_from_rotvec(np.array([(y - _CELLS) / small.fy, (_CELLS - x) / small.fx, 0]))
         moved = poses.displacement(views.mounts[camera].X_MC, poses.compose(X_MC, poses.make(orientation=turn)))
-        starts.append(np.append(moved, guess.cameras[camera, 6] + _LATENCIES[late]))
+        starts.append(np.append(moved, guess.cameras[camera, 6] + latencies[late]))
     return starts
 
 
@@ -109,18 +127,19 @@ def _edge_maps(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return np.array(maps).astype(np.int8)
 
 
-def _refined(views: Views, guess: Guess, camera: int, probes: Probes, first_stage: int) -> Found:
+def _refined(views: Views, guess: Guess, camera: int, probes: Probes, first_stage: int, timed: bool) -> Found:
     zoom, evidence = zoom_of([views.frames[probes.views[0]]]), 0.0
     for reach, spread in _SCHEDULE[first_stage:]:
         seen = views.project(guess, probes)
         edges = find_edges(views.frames, probes, seen.pixels, seen.normals, round(reach * zoom), probes.parts)
-        slopes, step = seen.camera_slopes, np.zeros(7)
+        slopes, step = seen.camera_slopes * (*[1] * 6, timed), np.zeros(7)
         for _ in range(6):
             match = edges.match(seen.pixels + (slopes @ step)[:, None] * seen.normals, spread * zoom, _SHARE)
             # The probes share their errors, so that all of them count as a few hundred.
             weighted = slopes.T * (match.chance / (spread * zoom) ** 2 * min(200 / len(probes), 1))
             gradient = weighted @ match.errors - (guess.cameras[camera] + step) / PRIOR**2
             step += np.linalg.solve(weighted @ slopes + np.diag(PRIOR**-2), gradient)
+            step[6] *= timed
             evidence = float(match.evidence.sum())
         guess = guess.with_camera(camera, guess.cameras[camera] + step)
     return Found(guess.cameras[camera], evidence, len(probes))

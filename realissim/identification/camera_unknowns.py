@@ -18,6 +18,7 @@ _RESTING_POSE = np.array([0.03, 0.03, 3e-4, np.radians(0.3), np.radians(0.3), np
 _LEAST = {
     "link_shift": 5e-4,  # m: kinematics and meshes
     "link_turn": np.radians(0.1),
+    "girth": 3e-4,  # m by which a link is thicker than its mesh
     "height": 5e-4,  # m: the ground under an object
     "dent": 3e-4,  # m: an object's shape
     "growth": 0.3,  # px of a part's outline in a camera: bloom, and shading towards the rim
@@ -42,7 +43,9 @@ class Unknowns:
             np.reshape([_FREE_POSE if s.height is None else _RESTING_POSE for s in views.stays], (-1, 6))
         )
         self.first_linear = len(self.sigmas)  # the rest are not in a `Guess`
-        self._links = np.c_[self._family("link_shift", links, 3), self._family("link_turn", links, 3)]
+        self._links = np.c_[
+            self._family("link_shift", links, 3), self._family("link_turn", links, 3), self._family("girth", links, 1)
+        ]
         self._objects = np.c_[self._family("height", objects, 1), self._family("dent", objects, DENTS)]
         self._looks = np.dstack(
             [self._family("growth", cameras, objects + links, 1), self._family("lean", cameras, objects + links, 4)]
@@ -77,6 +80,7 @@ class Unknowns:
             columns = [self.cameras[camera], self._looks[camera, part], self._frames[view]]
             if part >= views.outlines.first_link:
                 columns.append(self._links[part - views.outlines.first_link])
+                values = np.c_[values, seen.scales[rows]]
             else:
                 stay = views.stay_table[view, part]
                 columns += [self.stays[stay], self._objects[part], self._hastes[stay]]
