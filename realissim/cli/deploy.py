@@ -52,7 +52,7 @@ def trials(
     """Every policy meets a start before any meets the next, so that drift in the lab is shared out evenly."""
     rig = _connect(link, rules)
     with ExitStack() as cleanup:
-        candidates = []
+        candidates: list[Candidate] = []
         for name, (task, policy) in loaded.items():
             about = {"policy": name, "digest": policy_digest(name), "task": task.name, "options": task.options}
             series = Series.checked({"evidence": "rig" if rig else "hardware", **about}, name)

@@ -111,7 +111,8 @@ class Feed:
         if not handles:
             time.sleep(seconds)
             return
-        waiting = rclpy_implementation.WaitSet(len(handles), 0, 0, 0, 0, 0, feeds[0].node.context.handle)
+        context: Any = feeds[0].node.context.handle
+        waiting = rclpy_implementation.WaitSet(len(handles), 0, 0, 0, 0, 0, context)
         try:
             for handle in handles.values():
                 waiting.add_subscription(handle)

@@ -48,7 +48,8 @@ class Approach:
     def _go_above(self, start: States) -> None:
         states = self._tick().states
         top = max(_top(self._link.scene, each) for each in (states, start)) + CLEARANCE
-        rises, hovers = {}, {}
+        rises: Arrays = {}
+        hovers: Arrays = {}
         for robot in (robot for robot in self._robots if robot.tool_link):
             for tools, joints in ((rises, states.joints[robot.name]), (hovers, start.joints[robot.name])):
                 X_WT, lowest = _tool(robot, joints[0]), _lowest(robot, joints[0], self._up)
