@@ -127,7 +127,7 @@ def _is_pushed(scene: Scene, sighting: Sighting, outcome: Outcome) -> bool:
 
 
 def _fit(
-    scene: Scene, rollouts: Rollouts, windows: list[Window], quick: bool, may_drop: bool = True
+    scene: Scene, rollouts: Rollouts, windows: list[Window], quick: bool, is_first: bool = True
 ) -> tuple[PhysicsFit, list[Window], Parameters]:
     parameters = scene_parameters(scene)
     moved = {each.index for window in windows for each in window.sightings}
@@ -142,10 +142,12 @@ def _fit(
             (ROUNDS_WITH_DEFORMABLES, QUICK_ROUNDS_WITH_DEFORMABLES) if scene.deformables else (ROUNDS, QUICK_ROUNDS)
         )
         solver.descend(rounds[quick])
+        if is_first and not quick and not scene.deformables:
+            solver.retry(ROUNDS)
         explained = _keeping(windows, solver.outcomes, lambda s, o: s.error(scene, o.motion) < UNEXPLAINED * s.travel)
         is_all = sum(len(each.sightings) for each in explained) == sum(len(each.sightings) for each in windows)
-        if may_drop and not is_all and not scene.deformables:
-            return _fit(scene, rollouts, explained, quick, may_drop=False)
+        if is_first and not is_all and not scene.deformables:
+            return _fit(scene, rollouts, explained, quick, is_first=False)
         found = _determined(unknowns, solver)
     for (key, index), estimate in found.items():
         parameters[key][index] = estimate.value

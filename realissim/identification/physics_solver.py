@@ -22,6 +22,8 @@ START_PRIOR, START_PROBE = 0.0012, 0.0007  # m, along the table's two axes and a
 SCANNED = {"friction": (0.08, 0.13, 0.2, 0.3, 0.45, 0.7, 1.1), "stiffness": (1 / 9, 1 / 3, 3, 9)}
 STEP_SHARES = (0.4, 1.0, 2.0)  # roughness in the differences passes for curvature, and so shortens steps
 WORTHWHILE = 1.0  # the least fall in chi squared that is worth another round
+POOR = 4.0  # chi squared for each step of a sighting, beyond which the minimum may be a local one
+DRAWS, RESTARTS = 64, 2
 MOST_LEVERAGE = 0.7
 
 
@@ -87,13 +89,30 @@ class Solver:
             step[free] = -np.linalg.solve(information[np.ix_(free, free)], gradient[free])
             candidates = [np.clip(self.variables + share * step, self._lower, self._upper) for share in STEP_SHARES]
             replays = self.replay(candidates)
-            losses = [self._loss(r) + np.sum((c / self._priors) ** 2) for r, c in zip(replays, candidates, strict=True)]
-            best = int(np.argmin(losses))
-            gain = self._loss(self.outcomes) + np.sum((self.variables / self._priors) ** 2) - losses[best]
+            costs = list(map(self._cost, candidates, replays))
+            best = int(np.argmin(costs))
+            gain = self._cost(self.variables, self.outcomes) - costs[best]
             if gain > 0:
                 self.variables, self.outcomes = candidates[best], replays[best]
             if gain < WORTHWHILE:
                 return
+
+    def retry(self, rounds: int) -> None:
+        """After a poor fit, descends again from the best of some random draws, and keeps the best result."""
+        fits = (zip(w.sightings, self._residuals(n, self.outcomes[n]), strict=True) for n, w in enumerate(self.windows))
+        if all(r @ r < POOR * len(each.rows) for fit in fits for each, r in fit):
+            return
+        rng = np.random.default_rng(0)
+        draws = np.zeros((DRAWS, len(self.variables)))
+        for i, each in enumerate(self._unknowns):
+            draws[:, i] = self.variables[i] * (each.key == "friction") + rng.normal(0, each.prior / 2, DRAWS)
+        candidates = list(np.clip(draws, self._lower, self._upper))
+        replays, results = self.replay(candidates), [(self.variables, self.outcomes, self._jacobians)]
+        for best in np.argsort(list(map(self._cost, candidates, replays)))[:RESTARTS]:
+            self.variables, self.outcomes = candidates[best], replays[best]
+            self.descend(rounds)
+            results.append((self.variables, self.outcomes, self._jacobians))
+        self.variables, self.outcomes, self._jacobians = min(results, key=lambda result: self._cost(*result[:2]))
 
     def half_widths(self) -> np.ndarray:
         """Of the unknowns' 95% intervals, after `descend`.
@@ -110,6 +129,9 @@ class Solver:
             leverage = ((rows @ information) * rows).sum(1) / modelled
             variance += (rows @ gradient) ** 2 / (1 - np.minimum(leverage, MOST_LEVERAGE))
         return COVERAGE_SIGMAS * np.sqrt(variance)
+
+    def _cost(self, variables: np.ndarray, outcomes: list[Outcome]) -> float:
+        return self._loss(outcomes) + float(np.sum((variables / self._priors) ** 2))
 
     def _pull(self) -> np.ndarray:
         return self.variables / self._priors**2

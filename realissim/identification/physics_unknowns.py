@@ -81,20 +81,20 @@ def unknowns_of(
             add("friction", (index,), FRICTIONS, True, 0.4, 0.3, 0.08, 0.4)
             add("stiffness", (index - bodies,), (1 / STIFFNESS_FACTOR, STIFFNESS_FACTOR), True, 1.5, 0.7, 0.25, 1.1)
             continue
-        add("friction", (index,), FRICTIONS, True, 0.7, 0.12, 0.03, 0.3)
+        add("friction", (index,), FRICTIONS, True, 0.7, 0.12, 0.05, 0.3)
         add("restitution", (index,), (0, 0.95), False, 0.2, 0.15, 0.06, 0.22)
         extents = np.ptp(item.bounds, axis=0)
         for axis, (low, high) in enumerate(item.bounds.T + np.outer(extents, [0.02, -0.02])):
             size = max(extents[axis], 1e-4)
             limits = min(low, item.center_of_mass[axis]), max(high, item.center_of_mass[axis])
             add(
-                "center_of_mass", (index, axis), limits, False, 0.2 * size, 0.05 * size, 0.007 * extents.max(), size / 7
+                "center_of_mass", (index, axis), limits, False, 0.2 * size, 0.05 * size, 0.012 * extents.max(), size / 7
             )
         if index in together and index != reference:
             add("mass", (index,), (item.mass / 10, item.mass * 10), True, 0.7, 0.25, 0.06, 0.35)
     if any(index < bodies for index in moved):
         for index in range(len(scene.robots)):
-            add("link_friction", (index,), FRICTIONS, True, 0.4, 0.25, 0.08, 0.35)
+            add("link_friction", (index,), FRICTIONS, True, 0.4, 0.25, 0.2, 0.55)
     return unknowns
 
 
