@@ -41,6 +41,9 @@ def align(views: Views) -> Alignment:
         timed = not moves[camera] or bool(sees_links.any())
         if (found := search(views, guess, camera, links=bool(moves[camera]), objects=True, timed=timed)).convincing:
             guess, uses[camera] = guess.with_camera(camera, found.values), True
+    for camera in np.flatnonzero(uses & ~moves) if views.scene.links else ():  # it may have been too far off for them
+        if (found := search(views, guess, camera, links=True, objects=False)).convincing:
+            guess, sees_links[camera] = guess.with_camera(camera, found.values), True
     searched_in_time = sees_links.any() or not (uses & moves).any()
     sees_links |= uses & moves
     uses |= sees_links

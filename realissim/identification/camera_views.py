@@ -105,7 +105,8 @@ class Views:
         X_WP = np.tile(poses.IDENTITY, (len(times_ns), first_link + len(self.scene.links), 1))
         shown = np.zeros(X_WP.shape[:2], bool)
         for number, footage in enumerate(self.footages):
-            own = self._footages == number
+            if not (own := self._footages == number).any():
+                continue
             X_WP[own, first_link:], shown[own, first_link:] = links_at(footage, times_ns[own])
             for part, body in enumerate(self.scene.bodies):
                 if (tracked := footage.trace.states.poses.get(body.name)) is not None:

@@ -26,7 +26,7 @@ class JointLog:
         """[N, J]; the first or last positions outside the log."""
         own, wanted = self.times_ns - self.times_ns[0], times_ns - self.times_ns[0]
         columns = [np.interp(wanted, own, column) for column in self.positions.T]
-        return np.reshape(columns, (-1, len(wanted))).T
+        return np.reshape(columns, (len(columns), len(wanted))).T
 
 
 def timed_messages(recording: Recording, scene: Scene, also: Collection[str] = ()) -> Iterator[Message]:

@@ -77,7 +77,7 @@ def test_a_still_robot_shows_the_pose_but_not_the_latency():
 
 def test_a_camera_that_is_far_off_is_left_as_it_was():
     truth = true_scene("front")
-    fit = fitted(film(truth, mistaken(truth, front=(200, 0, 100, 0, 25, 15, 0))))[0]["front"]
+    fit = fitted(film(truth, mistaken(truth, front=(0, 0, 0, 0, 40, 0, 0))))[0]["front"]
     assert not fit.change.any() and "extrinsics" in fit.calibration.rotation[0].advice
 
 
