@@ -93,7 +93,8 @@ def _check_writable(out: Path) -> None:
 def _prepared(request: Request, store: Store, warn: Callable[[str], None]) -> Evaluation:
     entries = find_entries(request.policies)
     first = next((entry.name for entry in entries if entry.name.endswith(CHECKPOINT_SUFFIX)), None)
-    episodes = [open_episode(path) for path in find_episodes(filter(Path.is_dir, request.recorded))[:1]]
+    folders = [path for path in request.recorded if path.is_dir()]
+    episodes = [open_episode(path) for path in find_episodes(folders)[:1]]
     checkpoint = first and Path(first).expanduser()
     spec = task_spec(request.task_name, request.scene, request.task_options, checkpoint, episodes)
     trained = next((entry.training for entry in entries if entry.training), None)

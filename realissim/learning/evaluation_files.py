@@ -19,6 +19,7 @@ import realissim
 from realissim.learning.trial_results import visible_files
 
 _LIBRARIES = ("numpy", "scipy", "torch", "warp-lang")  # those whose arithmetic is in the results
+_PACKAGES = ("control", "geometry", "learning", "physics", "scene", "splatting", "twin")  # and those of ours
 
 
 def split(name: str) -> tuple[Path | None, str]:
@@ -104,4 +105,5 @@ def machine() -> str:
     processor = platform.machine()
     with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as lines:
         processor = next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
-    return f"{processor}, source {digest(sorted(Path(realissim.__file__).parent.rglob('*.py')))[:8]}"
+    sources = sorted(file for name in _PACKAGES for file in Path(realissim.__file__).with_name(name).glob("*.py"))
+    return f"{processor}, source {digest(sources)[:8]}"

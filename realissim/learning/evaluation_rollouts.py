@@ -112,7 +112,7 @@ class Runner:
         task, policy, count = self._task, self._policy, len(seeds)
         worlds = TaskWorlds(task, count, policy.cameras, randomization=self._randomization)
         worlds.reset(seeds, starts=starts)
-        history, taken, estimates = [worlds.states], [], []
+        history, taken, estimates = [worlds.states], list[np.ndarray](), list[np.ndarray]()
         steps, is_running, faults = np.zeros(count, int), np.ones(count, bool), dict[int, str]()
         _seed_globals(seeds)
         while is_running.any():

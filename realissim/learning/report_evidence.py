@@ -69,7 +69,7 @@ def _not_tested(report: Mapping[str, Any]) -> list[str]:
         )
     else:
         lines.append("Variation beyond the ranges that were randomised.")
-    return [*lines, "Other starts than such as these, and disturbances during a trial."]
+    return [*lines, "Starts unlike these, and disturbances during a trial."]
 
 
 def _count(number: int, noun: str) -> str:

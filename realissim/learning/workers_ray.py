@@ -72,10 +72,10 @@ class RayWorkers:
 
 
 def _connect(address: str) -> Any:
-    for name, value in _ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
     if address != "auto":
         _probe(address)
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
     try:
         import ray
     except ImportError:

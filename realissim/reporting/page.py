@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,6 @@ from typing import Any
 
 import jinja2
 
-from realissim import __version__
 from realissim.errors import UserError
 
 HTML, JSON = "report.html", "report.json"
@@ -18,15 +18,20 @@ HTML, JSON = "report.html", "report.json"
 
 def render(template: Path, **values: Any) -> str:
     """The template extends "frame.html". Every value is escaped, so that names from users' files stay text."""
+    return _environment(template.parent).get_template(template.name).render(**values)
+
+
+@functools.cache
+def _environment(folder: Path) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).with_name("templates")]),
+        loader=jinja2.FileSystemLoader([folder, Path(__file__).with_name("templates")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["number"] = number
-    return environment.get_template(template.name).render(version=__version__, **values)
+    return environment
 
 
 def number(value: float | None, spec: str = ".1f") -> str:
