@@ -83,7 +83,7 @@ def report(run: Run, out: Path) -> dict:
 
 
 def live(run: Run) -> dict:
-    """CPU times, of the loop's share and the worker's, with a prediction always running."""
+    """CPU times, of the loop's share and the worker's."""
     scene = scene_for_recording(run.scene, run.recording)
     shapes = Shapes(scene)
     shapes.prepare()
@@ -98,7 +98,7 @@ def live(run: Run) -> dict:
         readings.append(read(shapes, twin, observation, snapshot))
         loop.append((copied := time.thread_time()) - started)
         if len(readings) % BATCH == 0:
-            if divergence := watch.add(readings[-BATCH:], 0.02):
+            if divergence := watch.add(readings[-BATCH:], 0.02, may_pause=True):
                 divergences.append(round(divergence.time - readings[0].time_ns / 1e9, 1))
             for standings in watch.standings() if len(readings) % 30 == 0 else ():
                 named.update(f"{each.cause.kind}/{name}" for name, each in standings.items() if each.cause)

@@ -129,7 +129,7 @@ def following_causes(delays: Mapping[str, Estimate], times: np.ndarray) -> list[
             size=1000 * delay.value,
             unit="ms",
             evidence=(f"Its joints repeat their commands after {_fitted(delay)}. About 200 ms is usual.",),
-            advice="Check the network to its controller, the controller's speed scaling and the scene's `joint_limits`.",
+            advice="Check the network to its controller, its speed scaling and the scene's `joint_limits`.",
             peak=times[len(times) // 2],
         )
         for name, delay in delays.items()

@@ -22,7 +22,7 @@ COVERED, COVERED_FOR = 0.3, 0.3  # the share of an object in one camera, and s. 
 MISSING_FOR = 1.0  # s; a search takes a fraction of that
 SETTLING = 0.5  # s after an object is first tracked, in which its pose and the cameras' are still being corrected
 _BASELINE = 0.2  # s over which speeds are taken
-_TOUCH = 0.035  # m between sample points, within which two things may touch: their spacing, and errors of calibration
+_TOUCH = 0.015  # m between two surfaces within which they may touch, given errors of shape and calibration
 _AFTERMATH = 0.3  # s around a touch to which it may reach, with stamps that are late
 _FALL = 0.004  # m that a body's centre must sink for gravity to explain its speed
 
@@ -57,7 +57,7 @@ def _by_robots(shapes: Shapes, measures: Measures, index: int) -> np.ndarray:
     (early, late), touched = _around(times, _BASELINE / 2, _BASELINE / 2), np.zeros(len(times), bool)
     for link, X_WL in enumerate(measures.link_poses.swapaxes(0, 1)):
         ticks = np.flatnonzero(np.isfinite(X_WL[early, 0]) & (X_WL[early] != X_WL[late]).any(1))
-        near = shapes.near_link(link, X_WL[ticks], points[ticks], _TOUCH).any(1)
+        near = shapes.near_link(link, X_WL[ticks], points[ticks], _TOUCH + shapes.slack[index]).any(1)
         if len(ticks := ticks[near]):
             center = points[ticks].mean(1)
             carried = poses.compose(X_WL[late[ticks]], poses.invert(X_WL[early[ticks]]))
@@ -71,12 +71,13 @@ def _provoked(shapes: Shapes, measures: Measures, speed: np.ndarray, index: int)
     times, points = measures.times, measures.points
     touched = _by_robots(shapes, measures, index)
     for other in set(range(len(shapes.names))) - {index}:
-        low, high = points[:, other].min(1) - _TOUCH, points[:, other].max(1) + _TOUCH
+        reach = _TOUCH + np.hypot(shapes.slack[index], shapes.slack[other])
+        low, high = points[:, other].min(1) - reach, points[:, other].max(1) + reach
         boxed = ((points[:, index] > low[:, None]) & (points[:, index] < high[:, None])).all(2).any(1)
         ticks = np.flatnonzero(boxed & (speed[:, other] > STILL))
         gaps = np.linalg.norm(points[ticks, index, :, None] - points[ticks, other, None], axis=3)
         near = np.zeros(len(times), bool)
-        near[ticks] = gaps.min((1, 2), initial=np.inf) < _TOUCH
+        near[ticks] = gaps.min((1, 2), initial=np.inf) < reach
         for meeting in runs(times, near, bridged=_BASELINE):
             # Of two that move together the first counts as the mover, or each would excuse the other.
             lead = slice(int(np.searchsorted(times, times[meeting.start] - _BASELINE)), meeting.start + 1)
@@ -88,16 +89,22 @@ def _provoked(shapes: Shapes, measures: Measures, speed: np.ndarray, index: int)
     return provoked
 
 
-def _sinks(times: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    early, late = _around(times, _AFTERMATH, _AFTERMATH)
-    return heights[early] - heights[late] > _FALL
+def _falls(times: np.ndarray, points: np.ndarray, up: np.ndarray, excused: np.ndarray, is_covered: bool) -> np.ndarray:
+    """[T] bool: it sinks after what was excused, or drops or topples where it is with no hand in sight."""
+    (early, late), centers = _around(times, _AFTERMATH, _AFTERMATH), points.mean(1)
+    falls, size = np.zeros(len(times), bool), 2 * np.linalg.norm(points[0] - centers[0], axis=1).max()
+    for fall in runs(times, (centers[early] - centers[late]) @ up > _FALL):
+        aside = np.linalg.norm(np.cross(centers[fall][-1] - centers[fall.start], up))
+        falls[fall] = excused[max(fall.start - 1, 0)] or (not is_covered and aside < 0.75 * size)
+    return falls
 
 
 def _foreign_motion(times: np.ndarray, points: np.ndarray, speed: np.ndarray, excused: np.ndarray) -> list[slice]:
     """The stretches in which it goes faster than it has since it was last excused, and gets somewhere by that."""
-    allowed = speed.copy()
+    early, late = _around(times, 0.75 * _BASELINE, 0.75 * _BASELINE)
+    allowed = np.maximum.reduce([speed[early], speed, speed[late]])  # a bounce looks like a moment of rest
     for free in runs(times, ~excused):
-        allowed[free] = np.minimum.accumulate(speed[free])
+        allowed[free] = np.minimum.accumulate(allowed[free])
     found = []
     for stretch in runs(times, speed > 1.5 * allowed + STILL, bridged=2 * _BASELINE):
         coasting = allowed[stretch.start] * (times[stretch] - times[stretch.start])
@@ -119,10 +126,7 @@ def environment_causes(shapes: Shapes, measures: Measures, blind: Sequence[Span]
         absences = [each for each in runs(times, lost, MISSING_FOR) if tracked[: each.start].any()]
         if absences or distances(seen[:, index], seen[0, index]).max() > MOVED / 2:
             excused = _provoked(shapes, measures, speed, index) | unsure | (times < times[tracked][0] + SETTLING)
-            sinks = _sinks(times, seen[:, index].mean(1) @ shapes.scene.ground[:3])
-            # A fall goes on from what was excused; a hand that sets something down does not.
-            for fall in runs(times, sinks):
-                excused[fall] |= excused[max(fall.start - 1, 0)] or not covers
+            excused |= _falls(times, seen[:, index], shapes.scene.ground[:3], excused, bool(covers))
             if moves := _foreign_motion(times, seen[:, index], speed[:, index], excused):
                 causes.append(_moved(name, times, seen[:, index], speed[:, index], tracked, moves))
             if absences := [each for each in absences if not excused[each.start]]:
@@ -189,7 +193,7 @@ def _covers(shapes: Shapes, measures: Measures, index: int, unsure: np.ndarray) 
             )
     if not evidence:
         return []
-    spans = spans_of(times, runs(times, shares.any(1), bridged=COVERED_FOR))
+    spans = spans_of(times, runs(times, shares.sum(1) > 0, bridged=COVERED_FOR))
     if unseen := duration(spans_of(times, runs(times, within(times, spans) & ~measures.tracked[:, index]))):
         evidence.append(f"No camera could confirm its pose for {unseen:.1f} s of that.")
     cause = Cause(

@@ -10,6 +10,7 @@ import numpy as np
 
 from realissim.identification import cause_sources
 from realissim.identification.cause import Cause, runs, spans_of
+from realissim.identification.cause_absences import robot_outages
 from realissim.identification.cause_environment import COVERED, SETTLING, environment_causes
 from realissim.identification.cause_sources import Healths
 from realissim.identification.divergence_shadow import HORIZONS, Run, Shadow
@@ -17,7 +18,9 @@ from realissim.identification.measure_shapes import Shapes
 from realissim.identification.measures import Measures, Reading
 
 MEMORY = 4.0  # s that causes are looked for in
-NOTABLE = 0.01  # m of open-loop error from which a cause is named
+NOTABLE = 0.01  # m of open-loop error from which a cause is looked for
+WRONG_PHYSICS = 0.02  # m from which it is put down to physics: well-modelled pushes reach 0.016 at their worst
+_PARTICLES_A_BODY = 40  # that take as long to step
 _RECENT = 1.0  # s over which forces and residuals are averaged
 
 
@@ -41,6 +44,9 @@ class GapWatch:
 
     def __init__(self, shapes: Shapes) -> None:
         self._shapes, self._shadow = shapes, Shadow(shapes)
+        scene = shapes.scene
+        work = len(scene.bodies) + sum(len(item.particles) for item in scene.deformables) / _PARTICLES_A_BODY
+        self._pause = HORIZONS[-1] * max(round(work) - 1, 0)  # s, so that any scene costs about as much as one body
         self.forget()
 
     def forget(self) -> None:
@@ -49,13 +55,9 @@ class GapWatch:
         self._runs: deque[Run] = deque(maxlen=1)  # the last that has ended
         self._shadow.run = None
         self._first_tracked = np.full(len(self._shapes.names), np.inf)
-        self._diverged = False
+        self._diverged, self._ended = False, -np.inf
 
-    @property
-    def is_predicting(self) -> bool:
-        return self._shadow.run is not None
-
-    def add(self, readings: Sequence[Reading], threshold: float, may_start: bool = True) -> Divergence | None:
+    def add(self, readings: Sequence[Reading], threshold: float, may_pause: bool = False) -> Divergence | None:
         """Returns a divergence once: the next must wait until a whole prediction has stayed within `threshold` m."""
         fresh, shadow, found = Measures.of(self._shapes, readings), self._shadow, None
         self._measures = fresh if self._measures is None else self._measures.since(fresh.times[-1] - MEMORY).then(fresh)
@@ -68,8 +70,10 @@ class GapWatch:
                     found = Divergence(float(time), self._shapes.names[index], float(run.errors[-1][index]))
                 if ended is not None:
                     self._runs.append(ended)
+                    self._ended = time
                     self._diverged &= ended.error_at(HORIZONS[-1]) is None or bool(ended.peaks.max() > threshold)
-            if shadow.run is None and may_start and (judged := time > self._first_tracked + SETTLING).any():
+            is_due = shadow.run is None and time >= self._ended + may_pause * self._pause
+            if is_due and (judged := time > self._first_tracked + SETTLING).any():
                 shadow.start(reading, points, judged)
         return found
 
@@ -104,7 +108,7 @@ class GapWatch:
         }
         if not worst and not (measures.covered > COVERED).any():
             return {}
-        outages = cause_sources.robot_outages(shapes.scene, healths)
+        outages = robot_outages(shapes.scene, healths)
         bumps = [(time, time) for time in times[1:][(measures.bumped[1:] & ~measures.bumped[:-1]).any(1)]]
         settling = spans_of(times, runs(times, times < self._first_tracked.min() + SETTLING))
         blind = [*bumps, *settling, *(span for each in outages for span in each.spans)]
@@ -114,18 +118,25 @@ class GapWatch:
             if outages:
                 causes[name] = outages[0]
             elif name not in causes and not bumps and not is_disturbed:
-                causes[name] = _lag_or_physics(name, shapes.names.index(name), run)
+                own = _lag_or_physics(name, shapes.names.index(name), run)
+                causes |= {name: own} if own else {}
         return causes
 
 
-def _lag_or_physics(name: str, index: int, run: Run) -> Cause:
-    error = 1000 * float(run.peaks[index])
-    known = {"subject": name, "spans": ((run.times[0], run.times[-1]),), "peak": run.times[-1], "evidence": ()}
-    if lag := run.lag(index):
-        late = "The cameras' stamps" if lag > 0 else "The robot's joint states"
-        summary = f"{late} seem about {1000 * abs(lag):.0f} ms late, which makes {error:.0f} mm."
-        advice = "Record this, and run `realissim calibrate`."
-        return Cause(kind="latency", fault="late", summary=summary, size=1000 * lag, unit="ms", advice=advice, **known)
-    summary = f"Physics alone was {error:.0f} mm off."
-    advice = "Record this, and run `realissim gap` to tell its physics from latency."
-    return Cause(kind="physics", fault="unexplained", summary=summary, size=error, unit="mm", advice=advice, **known)
+def _lag_or_physics(name: str, index: int, run: Run) -> Cause | None:
+    error, lag = 1000 * float(run.peaks[index]), 1000 * run.lag(index)
+    if not lag and run.peaks[index] < WRONG_PHYSICS:
+        return None
+    late = f"The {'cameras' if lag > 0 else 'joint states'} seem about {abs(lag):.0f} ms late"
+    return Cause(
+        kind="latency" if lag else "physics",
+        subject=name,
+        fault="late" if lag else "unexplained",
+        summary=f"{late}, which makes {error:.0f} mm." if lag else f"Physics alone was {error:.0f} mm off.",
+        spans=((run.times[0], run.times[-1]),),
+        size=lag or error,
+        unit="ms" if lag else "mm",
+        evidence=(),
+        advice="Record this, and run `realissim gap` to be sure.",
+        peak=run.times[-1],
+    )

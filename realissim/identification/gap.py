@@ -17,6 +17,7 @@ from realissim.errors import UserError
 from realissim.identification import cause_calibration, cause_sources
 from realissim.identification.camera_fit import CameraFit, calibrated, fit_cameras
 from realissim.identification.cause import Cause, within
+from realissim.identification.cause_absences import robot_outages, unfound
 from realissim.identification.cause_environment import COVERED, SETTLING, environment_causes
 from realissim.identification.cause_physics import physics_causes
 from realissim.identification.following import following_delays
@@ -62,7 +63,7 @@ def find_gap(scene: Scene, path: Path, say: Callable[[str], None] = lambda _: No
     bumps = [(cause.start, cause.start) for cause in causes if cause.fault == "bumped"]
     outages = [span for cause in causes if (cause.kind, cause.fault) == ("latency", "silent") for span in cause.spans]
     causes += environment_causes(shapes, corrected.measures, [*bumps, *outages])
-    causes += cause_sources.unfound(shapes, corrected.measures, causes)
+    causes += unfound(shapes, corrected.measures, causes)
 
     say("Predicting")
     undisturbed = _undisturbed(corrected, causes, [*bumps, *outages])
@@ -85,7 +86,7 @@ def _source_causes(tracked: Pass, calibrated_cameras: set[str]) -> list[Cause]:
     """Tracking's own verdict on a pose counts where the fit has none, as when only deformables are in view."""
     scene, measures, healths = tracked.scene, tracked.measures, tracked.healths
     causes = [each for each in cause_sources.misaligned(scene, measures) if each.subject not in calibrated_cameras]
-    return causes + cause_sources.camera_causes(scene, measures, healths) + cause_sources.robot_outages(scene, healths)
+    return causes + cause_sources.camera_causes(scene, measures, healths) + robot_outages(scene, healths)
 
 
 def _undisturbed(tracked: Pass, causes: Sequence[Cause], blind: Sequence[tuple[float, float]]) -> Trace:

@@ -18,14 +18,14 @@ POINTS = 48  # per object
 _SKIN_POINTS = 1500  # per link: about a centimetre apart on an arm
 
 
-def _spread(points: np.ndarray) -> np.ndarray:
-    """[POINTS] indices of points that lie far apart. Few points are repeated."""
+def _spread(points: np.ndarray) -> tuple[np.ndarray, float]:
+    """[POINTS] indices of points that lie far apart, repeated if there are few, and how far any other is from them."""
     chosen, gaps = [], np.linalg.norm(points - points.mean(0), axis=1)
     for _ in range(min(POINTS, len(points))):
         chosen.append(int(gaps.argmax()))
         away = np.linalg.norm(points - points[chosen[-1]], axis=1)
         gaps = away if len(chosen) == 1 else np.minimum(gaps, away)
-    return np.resize(chosen, POINTS)
+    return np.resize(chosen, POINTS), float(gaps.max())
 
 
 class Shapes:
@@ -34,7 +34,12 @@ class Shapes:
     def __init__(self, scene: Scene) -> None:
         self.scene, self.items = scene, (*scene.bodies, *scene.deformables)
         self.names = tuple(item.name for item in self.items)
-        picks = [_spread(item.particles.positions) for item in self.items]
+        spread = [_spread(item.particles.positions) for item in self.items]
+        picks = [pick for pick, _ in spread]
+        # [objects] m: how far an object's surface may be from the nearest of its points.
+        self.slack = np.array(
+            [gap + item.particles.radii.max() for item, (_, gap) in zip(self.items, spread, strict=True)]
+        )
         count = len(scene.bodies)
         rigid = [body.particles.positions[pick] for body, pick in zip(scene.bodies, picks, strict=False)]
         self._rigid = np.array(rigid).reshape(count, POINTS, 3)
@@ -71,7 +76,7 @@ class Shapes:
     def near_anything(self, state: State, points: np.ndarray, reach: float) -> np.ndarray:
         """[N] bool: which points [N, 3] lie at a link, a fixture or an object of one world."""
         gaps = np.linalg.norm(points[:, None] - self.points(state).reshape(-1, 3), axis=2)
-        near = gaps.min(1) < reach
+        near = (gaps < reach + self.slack.repeat(POINTS)).any(1)
         X_WP = [*(fixture.pose for fixture in self.scene.fixtures), *state.link_poses[0]]
         for part, pose in enumerate(X_WP):
             if pose is not None and not near.all():

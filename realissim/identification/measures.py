@@ -44,7 +44,7 @@ def read(shapes: Shapes, twin: Twin, observation: Observation, snapshot: Snapsho
     state = State(**{name: array.copy() for name, array in vars(twin.state).items()})
     forces = [np.linalg.norm(item.visual_force[:3]) for item in snapshot.objects.values()]
     forces += [np.linalg.norm(item.particle_forces, axis=1).sum() for item in snapshot.deformables.values()]
-    in_front = {}
+    in_front: dict[tuple[int, int], np.ndarray] = {}
     if with_depth := [frame for frame in observation.frames if frame.depth is not None]:
         points = shapes.points(state)[0]
         for frame in with_depth:

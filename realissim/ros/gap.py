@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,8 +29,6 @@ from realissim.twin.twin import Twin
 _BATCH_NS = 200_000_000  # of ticks that the worker gets at once
 _STANDINGS_NS = 10**9
 _BACKLOG = 300  # ticks; a worker that is starved of time loses the oldest
-_SHARE = 0.015  # of a core, which is 0.5 ms a tick at 30 Hz. Beyond it, predictions pause in between
-_CREDIT = 0.05  # s of work that can be saved up
 
 
 class GapSettings(BaseModel):
@@ -54,7 +51,8 @@ class Gap:
 
     def __init__(self, node: Node) -> None:
         self._log: Any = node.get_logger()
-        self._settings, self._shapes = GapSettings(), None
+        self._settings = GapSettings()
+        self._shapes: Shapes | None = None
         parameters.declare(node, self._settings, self._apply)
         self._measurer, self._writer = Worker("The gap", self._log.error), Worker("A divergence", self._log.error)
         self._readings: deque[tuple[int, Reading]] = deque(maxlen=_BACKLOG)  # each with its era
@@ -72,7 +70,7 @@ class Gap:
         if scene.cameras and (scene.bodies or scene.deformables):
             self._shapes = shapes = Shapes(scene)
             shapes.prepare()
-            self._watch, self._watched_era, self._reported_ns, self._credit = GapWatch(shapes), 0, 0, _CREDIT
+            self._watch, self._watched_era, self._reported_ns = GapWatch(shapes), 0, 0
 
     def add(self, twin: Twin, observation: Observation, snapshot: Snapshot) -> None:
         settings, now_ns = self._settings, observation.time_ns
@@ -160,7 +158,7 @@ class Gap:
                 self._log.info(f"{what.object} diverged by {1000 * what.error:.0f} mm. Saved as {self._last_saved}.")
 
     def _measure(self) -> None:
-        started, settings = time.thread_time(), self._settings
+        settings = self._settings
         if not (batch := [self._readings.popleft() for _ in range(len(self._readings))]):
             return
         era, now_ns = batch[-1][0], batch[-1][1].time_ns
@@ -168,13 +166,11 @@ class Gap:
             self._watched_era = era
             self._watch.forget()
         readings = [reading for own, reading in batch if own == era]
-        may_start = self._credit > 0 or bool(settings.divergence_folder)  # a pause could hide a divergence
-        if (divergence := self._watch.add(readings, settings.divergence_threshold, may_start)) is not None:
+        may_pause = not settings.divergence_folder  # a pause could hide a divergence
+        if (divergence := self._watch.add(readings, settings.divergence_threshold, may_pause)) is not None:
             self._divergences.append((era, divergence))
         if not 0 <= now_ns - self._reported_ns < _STANDINGS_NS:
             self._standings, self._reported_ns = (era, *self._watch.standings(tuple(self._healths))), now_ns
-        earned = _SHARE * _BATCH_NS / 1e9 - (time.thread_time() - started)
-        self._credit = min(max(self._credit + earned, -10 * _CREDIT), _CREDIT)
 
 
 def _entry(name: str, standing: Standing) -> DiagnosticStatus:

@@ -42,6 +42,13 @@ def test_a_push_and_the_longest_slide_after_it_are_the_robots():
     assert found(*scripted(4, pushing, block=lambda t: sliding(t - 0.15))) == []  # on cameras that are late
 
 
+def test_a_bounce_is_no_new_start():
+    def bouncing(time):
+        return 0.4 - abs(0.3 - 0.25 * (time - 1.2)) if time > 1.2 else pushed(time)
+
+    assert found(*scripted(3.3, pushing, block=bouncing)) == []
+
+
 def test_a_robot_that_rests_at_the_object_excuses_nothing():
     shapes, measures = scripted(4, pushing, block=lambda t: (pushed(t), ramp(t, 2.5, 3, 0.05)))
     (cause,) = environment_causes(shapes, measures)
@@ -62,6 +69,7 @@ def test_of_two_objects_the_one_that_moves_first_is_blamed():
 
 def test_a_fall_is_gravitys_and_a_lift_is_not():
     assert found(*scripted(3, block=lambda t: (0, 0, max(0.12 - 4.9 * max(t - 1, 0) ** 2, 0.02)))) == []
+    assert found(*scripted(3, block=lambda t: (0, 0, 0.05) if t < 1.5 else (0.15, 0, 0.02))) == [("block", "moved")]
     assert found(*scripted(3, block=lambda t: (0, 0, 0.02 + ramp(t, 1, 2, 0.1)))) == [("block", "moved")]
 
 

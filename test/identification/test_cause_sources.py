@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from identification.scripted import SEEN, START, scripted
 
-from realissim.identification.cause_sources import camera_causes, misaligned, robot_outages
+from realissim.identification.cause_absences import robot_outages, unfound
+from realissim.identification.cause_sources import camera_causes, misaligned
 from realissim.recording.health import Health
+from realissim.scene.state import Status
 
 
 def causes(extras, healths=()):
@@ -50,6 +52,17 @@ def test_a_bump_is_not_also_a_wrong_calibration():
     assert (bump.fault, bump.size, bump.start - START) == ("bumped", pytest.approx(2), pytest.approx(1, abs=0.01))
     (wrong,) = causes(lambda t: left(misalignment=np.radians(2)))
     assert (wrong.subject, wrong.fault) == ("left", "calibration")
+
+
+def test_an_object_that_takes_long_to_find():
+    def found_at(time):
+        return scripted(
+            3, extras=lambda t: {"status": Status.LOCATING if t < time else Status.TRACKED}, block=lambda t: 0
+        )
+
+    assert unfound(*found_at(0.8), []) == []
+    (cause,) = unfound(*found_at(9), [])
+    assert (cause.kind, cause.subject, cause.fault) == ("perception", "block", "unfound")
 
 
 def test_joint_states_that_stop():

@@ -1,13 +1,15 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from identification.scripted import START, TOUCHING, ramp, shapes, simulated
+from identification.scripted import START, TOUCHING, ramp, reading, shapes, simulated
 from tabletop import START_NS
 
 from realissim.geometry.camera import Intrinsics
 from realissim.identification.divergence import Divergence, GapWatch
 from realissim.identification.divergence_keeper import AFTER, BEFORE, Keeper
+from realissim.physics.simulator import Simulator
 from realissim.scene.observation import Frame, Observation
 from realissim.twin.snapshot import Snapshot
 
@@ -66,6 +68,14 @@ def test_a_robot_that_leaps_ends_the_prediction():
     for each in readings[45:]:
         each.state.link_poses[0, 1, 0] += 0.6  # swept there, it would hit the block
     assert watched(own, readings)[1] == []
+
+
+def test_a_large_scene_pauses_between_predictions_unless_it_must_miss_nothing():
+    own = shapes("a", "b", "c")
+    state = Simulator(own.scene).state()
+    readings = dragged([reading(own, tick, deepcopy(state)) for tick in range(120)], lambda t: ramp(t, 3, 3.5, 0.05))
+    assert GapWatch(own).add(readings, 0.02, may_pause=True) is None
+    assert GapWatch(own).add(readings, 0.02).object == "a"
 
 
 def ticks(seconds):
