@@ -12,8 +12,8 @@ from realissim.identification.calibration_file import Estimate, Triple
 from realissim.identification.physics_solver import Solver
 from realissim.identification.physics_unknowns import ADVICE, Unknown, is_refuted, unknowns_of
 from realissim.identification.physics_windows import Sighting, Window, windows_of
-from realissim.identification.rollouts import Outcome, Parameters, Rollouts, Trial, scene_parameters
-from realissim.identification.rollouts_course import STEP, Course, movers
+from realissim.identification.rollouts import Outcome, Rollouts, Trial, scene_parameters
+from realissim.identification.rollouts_course import Course, movers
 from realissim.identification.trace import Trace
 from realissim.scene.description import Scene
 
@@ -51,50 +51,10 @@ class PhysicsFit:
         return replace(scene, objects=tuple(objects), robots=robots)
 
 
-@dataclass(frozen=True, eq=False)
-class Explanation:
-    """How much better other physics replays what the robot did to one object."""
-
-    values: Values
-    before: float  # m: the mean error of the replays with the scene's physics...
-    after: float  # ...and with `values`
-    start: float  # s into the trace: the stretch that gains most
-    end: float
-
-
 def identify(scene: Scene, traces: Sequence[Trace], quick: bool = False) -> PhysicsFit:
     """Every object and robot gets every key; what the recordings do not determine is left as it was, with advice."""
     rollouts = Rollouts(scene)
-    return _fit(scene, rollouts, _robots_doing(scene, rollouts, traces), quick)[0]
-
-
-def fit_physics(scene: Scene, traces: Sequence[Trace], quick: bool = False) -> dict[str, Values]:
-    return identify(scene, traces, quick).objects
-
-
-def explain_physics(scene: Scene, trace: Trace) -> dict[str, Explanation]:
-    """For each object that a robot moved, from a quick fit."""
-    rollouts = Rollouts(scene)
-    fit, windows, parameters = _fit(scene, rollouts, _robots_doing(scene, rollouts, [trace]), quick=True)
-    replays = _replay(rollouts, windows, scene_parameters(scene)), _replay(rollouts, windows, parameters)
-    explanations = {}
-    for index, item in enumerate(movers(scene)):
-        rows = [
-            (each.error(scene, before.motion), each.error(scene, after.motion), window.first, window.steps)
-            for window, before, after in zip(windows, *replays, strict=True)
-            for each in window.sightings
-            if each.index == index
-        ]
-        if rows:
-            _, _, first, steps = max(rows, key=lambda row: row[0] - row[1])
-            before, after = np.mean(rows, 0)[:2].tolist()
-            span = float(first * STEP), float((first + steps) * STEP)
-            explanations[item.name] = Explanation(fit.objects[item.name], before, after, *span)
-    return explanations
-
-
-def _replay(rollouts: Rollouts, windows: Sequence[Window], parameters: Parameters) -> list[Outcome]:
-    return rollouts.run([Trial(each.course, each.first, each.steps, each.start, parameters) for each in windows])
+    return _fit(scene, rollouts, _robots_doing(scene, rollouts, traces), quick)
 
 
 def _keeping(
@@ -110,7 +70,8 @@ def _keeping(
 def _robots_doing(scene: Scene, rollouts: Rollouts, traces: Sequence[Trace]) -> list[Window]:
     """Only forces that the scene knows can be replayed: a hand that drags evenly would pass for no friction at all."""
     windows = [window for trace in traces for window in windows_of(scene, Course.of(scene, trace))]
-    outcomes = _replay(rollouts, windows, scene_parameters(scene))
+    parameters = scene_parameters(scene)
+    outcomes = rollouts.run([Trial(each.course, each.first, each.steps, each.start, parameters) for each in windows])
     windows = _keeping(windows, outcomes, lambda each, outcome: _is_pushed(scene, each, outcome))
     chosen: set[int] = set()
     for index in range(len(movers(scene))):
@@ -126,13 +87,10 @@ def _is_pushed(scene: Scene, sighting: Sighting, outcome: Outcome) -> bool:
     return bool(outcome.pushed.any() and np.linalg.norm(points - points[0], axis=-1).max() > 0.001)
 
 
-def _fit(
-    scene: Scene, rollouts: Rollouts, windows: list[Window], quick: bool, is_first: bool = True
-) -> tuple[PhysicsFit, list[Window], Parameters]:
-    parameters = scene_parameters(scene)
+def _fit(scene: Scene, rollouts: Rollouts, windows: list[Window], quick: bool, is_first: bool = True) -> PhysicsFit:
     moved = {each.index for window in windows for each in window.sightings}
     together = Counter(each.index for window in windows if len(window.sightings) > 1 for each in window.sightings)
-    reference = max(together, key=lambda index: (together[index], parameters["mass"][index]), default=None)
+    reference = max(together, key=lambda index: (together[index], movers(scene)[index].mass), default=None)
     found: _Found = {}
     if windows:
         unknowns = unknowns_of(scene, moved, reference, together)
@@ -149,9 +107,7 @@ def _fit(
         if is_first and not is_all and not scene.deformables:
             return _fit(scene, rollouts, explained, quick, is_first=False)
         found = _determined(unknowns, solver)
-    for (key, index), estimate in found.items():
-        parameters[key][index] = estimate.value
-    return _report(scene, found, moved, reference), windows, parameters
+    return _report(scene, found, moved, reference)
 
 
 def _determined(unknowns: Sequence[Unknown], solver: Solver) -> _Found:

@@ -6,7 +6,7 @@ from identification.pushes import lab, traced
 from physics.floppy import rope
 from physics.props import at, box
 
-from realissim.identification.physics_fit import explain_physics, fit_physics, identify
+from realissim.identification.physics_fit import identify
 from realissim.identification.prediction import open_loop
 from realissim.identification.trace import Trace
 from realissim.rig import arm
@@ -59,7 +59,7 @@ def test_a_fit_finds_mujocos_friction_and_centre_and_predicts_other_motions(tmp_
 
 def test_slow_pushing_tells_neither_friction_nor_mass():
     trace = traced(lab(replace(BLOCK, friction=0.25, mass=0.2)), (-0.045, 0.01), ((0.02, 0.01), 1.2))
-    found = fit_physics(lab(BLOCK), [trace])["block"]
+    found = identify(lab(BLOCK), [trace]).objects["block"]
     assert (found["friction"].value, found["friction"].interval) == (0.5, None) and "shove" in found["friction"].advice
     assert (found["mass"].value, found["mass"].interval) == (0.2, None) and "Weigh" in found["mass"].advice
     assert not found["center_of_mass"][2].determined
@@ -73,7 +73,7 @@ def test_a_hand_a_jump_and_unseen_ticks_leave_the_fit_alone(shoved):
     tracked = np.ones(len(states), bool)
     tracked[13:16], states.poses["block"][13:16, 1] = False, 0.05
     trace = Trace(np.arange(len(states)) * 10**9 // 30, states, {"block": tracked}, ())
-    friction = fit_physics(lab(BLOCK), [trace])["block"]["friction"]
+    friction = identify(lab(BLOCK), [trace]).objects["block"]["friction"]
     assert holds(friction, 0.2) and friction.value == pytest.approx(0.2, rel=0.1)
 
 
@@ -83,15 +83,15 @@ def test_without_a_robots_doing_nothing_is_determined(shoved, ticks):
     if ticks is None:
         scene, states = replace(scene, robots=()), replace(states, joints={})
     trace = Trace(shoved.times_ns[:ticks], states, {"block": shoved.tracked["block"][:ticks]}, ())
-    friction = fit_physics(scene, [trace])["block"]["friction"]
+    friction = identify(scene, [trace]).objects["block"]["friction"]
     assert not friction.determined and "No robot" in friction.advice
-    assert not explain_physics(scene, trace) and not open_loop(scene, trace)["block"].touched.any()
+    assert not open_loop(scene, trace)["block"].touched.any()
 
 
 def test_a_collision_tells_the_ratio_of_masses():
     near, far = replace(BLOCK, friction=0.2), replace(BLOCK, name="far", pose=at(0.1, 0, 0.01), friction=0.2, mass=0.15)
     shoves = ((0.01, 0), 0.13), ((0.01, 0), 0.5)
-    found = fit_physics(lab(near, far), [traced(lab(near, replace(far, mass=0.05)), START, *shoves)] * 3)
+    found = identify(lab(near, far), [traced(lab(near, replace(far, mass=0.05)), START, *shoves)] * 3).objects
     assert holds(found["far"]["mass"], 0.05) and found["far"]["mass"].interval[1] < 0.15
     assert "ratios" in found["block"]["mass"].advice
 
@@ -105,10 +105,10 @@ def test_a_rope_that_bends_less_is_found_stiffer():
     assert fit.applied(lab(limp)).objects[0].material.bend_stiffness > 3 * limp.material.bend_stiffness
 
 
-def test_only_wrong_friction_is_explained_better_by_another(shoved):
-    wrong, right = (explain_physics(lab(replace(BLOCK, friction=each)), shoved)["block"] for each in (0.5, 0.2))
-    assert wrong.before > 0.015 and wrong.after < 0.003 and wrong.start < 0.3 < wrong.end
-    assert right.before < 0.002 and holds(right.values["friction"], 0.2)
+@pytest.mark.parametrize("declared", [0.06, 0.2, 0.9])
+def test_a_quick_fit_finds_the_friction_from_either_side(shoved, declared):
+    friction = identify(lab(replace(BLOCK, friction=declared)), [shoved], quick=True).objects["block"]["friction"]
+    assert holds(friction, 0.2) and friction.value == pytest.approx(0.2, rel=0.1)
 
 
 def test_the_open_loop_error_is_split_by_contact_and_skips_what_was_not_tracked(shoved):

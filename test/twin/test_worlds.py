@@ -73,6 +73,24 @@ def test_fingers_stop_at_a_block_and_lift_it(scene, lift):
     assert lift.poses["block"][-1, :3] == pytest.approx((0.35, 0, 0.07), abs=0.002)
 
 
+def test_the_fingers_feel_the_weight_of_what_they_hold(scene, lift, twin):
+    solid = {name for name, index in scene.link_index.items() if scene.links[index].surface is not None}
+    for contacts in (twin.snapshot().contacts, {name: rows[-1] for name, rows in lift.contacts.items()}):
+        assert contacts.keys() == solid and sum(wrench.any() for wrench in contacts.values()) == 2
+        weight = 9.81 * scene.bodies[0].mass
+        np.testing.assert_allclose(sum(contacts.values())[:3], [0, 0, -weight], atol=0.05 * weight)
+
+
+def test_each_world_rebounds_and_balances_in_its_own_way(scene):
+    worlds = Worlds(scene, 3)
+    centers = [[0, 0, 0], [0, 0, 0], [0.03, 0, 0]]
+    worlds.set_parameters(restitution={"block": [0, 0.8, 0]}, center_of_mass={"block": centers})
+    worlds.set_states(States({"block": poses.make([0.35, 0, 0.12])[None]}))
+    worlds.step(0.26)
+    rests, rebounds, tips = worlds.states().poses["block"]
+    assert rests[2] < 0.021 and rebounds[2] > 0.07 and abs(rests[4]) < 0.01 < 0.05 < tips[4]
+
+
 def test_a_fork_keeps_a_grasp_and_leaves_the_twin_alone(twin):
     before = twin.snapshot().objects["block"].pose
     worlds = twin.fork(2)
