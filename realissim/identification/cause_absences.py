@@ -32,14 +32,16 @@ def robot_outages(scene: Scene, healths: Healths) -> list[Cause]:
         )
         spans = tuple(span for span in spans if span[1] < times[-1] or span[1] - span[0] > EDGE_OUTAGE)
         if spans:
+            # The spans err on the long side; the age of the last message is exact.
+            seconds = sum(own[s.stop - 1].age_s or 0 for s in stretches if s.start > 0) or duration(spans)
             causes.append(
                 Cause(
                     kind="latency",
                     subject=robot.name,
                     fault="silent",
-                    summary=f"The robot's joint states were missing for about {duration(spans):.1f} s.",
+                    summary=f"The robot's joint states were missing for about {seconds:.1f} s.",
                     spans=spans,
-                    size=duration(spans),
+                    size=seconds,
                     unit="s",
                     evidence=(f"Its status said: {own[stretches[-1].stop - 1].message}",),
                     advice="Check the robot's driver, its network and the scene's `joint_states_topic`.",

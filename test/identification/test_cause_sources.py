@@ -74,3 +74,4 @@ def test_joint_states_that_stop():
     (cause,) = robot_outages(shapes.scene, [health(time) for time in np.arange(0, 4, 0.1)])
     assert (cause.kind, cause.subject, len(cause.spans)) == ("latency", "gantry", 1)
     assert cause.start - START == pytest.approx(1, abs=0.11) and 2.5 <= cause.end - START <= 3
+    assert cause.size == pytest.approx(1.5, abs=0.11)
