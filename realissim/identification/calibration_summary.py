@@ -51,8 +51,8 @@ def _headline(fit: CameraFit) -> str:
     if not fit.residual_after:
         return "left as it was"
     if not changes:
-        return f"left as it was; outlines fit to {fit.residual_after:.2f} px"
-    return f"{', '.join(changes)}; outlines fitted to {fit.residual_before:.2f} px, now {fit.residual_after:.2f}"
+        return f"left as it was; outlines are {fit.residual_after:.2f} px off"
+    return f"{', '.join(changes)}; outlines were {fit.residual_before:.2f} px off, now {fit.residual_after:.2f}"
 
 
 def _table(rows: Sequence[_Row]) -> Iterator[str]:

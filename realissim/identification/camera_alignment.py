@@ -26,7 +26,7 @@ def align(views: Views) -> Alignment:
     count, guess = len(views.mounts), views.start()
     start, moves = guess.cameras, np.array([mount.moves for mount in views.mounts])
     sees_links, uses = np.zeros((2, count), bool)
-    for camera in np.flatnonzero(~moves) if views.scene.links and views.frames else ():
+    for camera in np.flatnonzero(~moves).tolist() if views.scene.links and views.frames else ():
         if (found := search(views, guess, camera, links=True, objects=False)).convincing:
             guess, sees_links[camera] = guess.with_camera(camera, found.values), True
     if sees_links.any():
@@ -36,12 +36,14 @@ def align(views: Views) -> Alignment:
         # Those others have had a say in the tracked poses, which would confirm their errors.
         placed = adjust(views, guess, sees_links, sees_links, held).guess
         guess = replace(placed, cameras=np.where(sees_links[:, None], placed.cameras, start))
-    for camera in others:
+    for camera in others.tolist():
         # With no fixed camera to tell, objects seem to move so that a moving camera's wrong latency fits.
         timed = not moves[camera] or bool(sees_links.any())
         if (found := search(views, guess, camera, links=bool(moves[camera]), objects=True, timed=timed)).convincing:
             guess, uses[camera] = guess.with_camera(camera, found.values), True
-    for camera in np.flatnonzero(uses & ~moves) if views.scene.links else ():  # it may have been too far off for them
+    for camera in (
+        np.flatnonzero(uses & ~moves).tolist() if views.scene.links else ()
+    ):  # it may have been too far off for them
         if (found := search(views, guess, camera, links=True, objects=False)).convincing:
             guess, sees_links[camera] = guess.with_camera(camera, found.values), True
     searched_in_time = sees_links.any() or not (uses & moves).any()

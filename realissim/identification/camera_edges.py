@@ -80,13 +80,13 @@ def _profiles(
     colors, seen = np.zeros((len(views), len(steps), 3), np.float32), np.zeros((len(views), len(steps)), bool)
     normals = normals.astype(np.float32)
     lines = pixels.clip(-1e3, 1e4).astype(np.float32)[:, None] + steps[:, None] * normals[:, None]
-    tangents = normals[:, None, ::-1] * np.float32([-1, 1])
+    tangents = normals[:, None, ::-1] * np.array([-1, 1], np.float32)
     for view, first, count in zip(*np.unique(views, return_index=True, return_counts=True), strict=True):
         frame, own = frames[view], slice(first, first + count)
         x, y = lines[own, :, 0], lines[own, :, 1]
         for along in _ALONG:
             grid = lines[own] + np.float32(along) * tangents[own]
-            colors[own] += cv2.remap(frame.rgb, grid, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            colors[own] += cv2.remap(frame.rgb, grid, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         height, width = frame.rgb.shape[:2]
         seen[own] = (np.minimum(x, y) > _BORDER) & (x < width - 1 - _BORDER) & (y < height - 1 - _BORDER)
         if frame.valid is not None:

@@ -13,8 +13,8 @@ _ROWS = (("before", (255, 40, 200)), ("after", (0, 255, 255)))  # RGB
 
 def before_and_after(views: Views, camera: int, before: Guess, after: Guess) -> np.ndarray | None:
     """RGB, a row for each; None if the camera has no frames."""
-    own = np.flatnonzero(views.cameras == camera)
-    if not len(own):
+    own = np.flatnonzero(views.cameras == camera).tolist()
+    if not own:
         return None
     own = [view for view in own if views.frames[view].rgb.shape == views.frames[own[-1]].rgb.shape]
     chosen, rows = [own[(2 * i + 1) * len(own) // (2 * _FRAMES)] for i in range(_FRAMES)], []

@@ -41,7 +41,8 @@ def stays_of(footage: Footage, times_ns: np.ndarray, mounts: list[Mount]) -> lis
 def _body_stays(
     footage: Footage, times_ns: np.ndarray, mounts: list[Mount], part: int, body: SceneObject
 ) -> list[Stay]:
-    trace, ground, stays = footage.trace, footage.scene.ground, []
+    trace, ground = footage.trace, footage.scene.ground
+    stays: list[Stay] = []
     X_WO, radius = trace.states.poses[body.name], float(np.ptp(body.particles.positions, axis=0).max() / 2)
     swaying = all(mount.moves for mount in mounts) and bool(footage.joints)
 

@@ -52,9 +52,9 @@ class Views:
         self.frames: list[Frame] = []
         self.stays: list[Stay] = []
         self.knocks: dict[str, Knock] = {}  # the last of each camera that had one; earlier frames are left out
-        for camera, mount in zip(scene.cameras, self.mounts, strict=True):
-            if not mount.moves and (knock := last_knock(camera.name, footages)) is not None:
-                self.knocks[camera.name] = knock
+        for name, mount in zip(index, self.mounts, strict=True):
+            if not mount.moves and (knock := last_knock(name, footages)) is not None:
+                self.knocks[name] = knock
         rows, stay_rows = [], []
         for number, footage in enumerate(footages):
             count = min(len(footage.moments), max(most // len(footages), 4))

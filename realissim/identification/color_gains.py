@@ -41,7 +41,7 @@ def color_gains(views: Views, guess: Guess) -> list[Triple]:
         count = max(own[:, 0].count() / 2, 2)
         halves = stdtrit(count - 1, 0.975) * np.hypot(own.std(0).filled(1) / np.sqrt(count - 1), _FLOOR)
         red, green, blue = (
-            Estimate.fitted(*np.exp([g, g - h, g + h]), 1.0) for g, h in zip(offset, halves, strict=True)
+            Estimate.fitted(np.exp(g), np.exp(g - h), np.exp(g + h), 1.0) for g, h in zip(offset, halves, strict=True)
         )
         gains[camera] = red, green, blue
     return gains

@@ -52,7 +52,7 @@ def fit_delay(leads: Sequence[Lead]) -> Estimate:
     if len(opinions) < _FEWEST_WINDOWS:
         return Estimate.undetermined(0.0, _TOO_LITTLE)
     # Neighbouring windows see one stroke, so two count as one.
-    delay, count = np.mean(opinions), max(len(opinions) / 2, 2)
+    delay, count = float(np.mean(opinions)), max(len(opinions) / 2, 2)
     half = stdtrit(count - 1, 0.975) * np.std(opinions, ddof=1) / np.sqrt(count) + _FLOOR
     return Estimate.fitted(delay, delay - half, delay + half, 0.0)
 

@@ -8,7 +8,6 @@ from tabletop import turned
 from realissim.geometry import poses
 from realissim.identification.camera_fit import calibrated, fit_cameras
 from realissim.identification.camera_footage import FrameKeeper
-from realissim.identification.camera_mounts import mount_of
 from realissim.identification.camera_shapes import object_surface
 from realissim.identification.camera_views import Views
 from realissim.scene.observation import Observation
@@ -68,6 +67,14 @@ def test_one_camera_and_no_robot_determine_nothing():
     assert all(each.advice and not each.determined for each in (*own.position, own.latency, *own.color_gain))
 
 
+def test_a_robot_needs_no_objects_and_a_silent_camera_is_named():
+    truth = true_scene("front", "left")
+    footage = film(truth, replace(mistaken(truth, front=OFF), objects=()))
+    fits, scene = fitted(replace(footage, moments=tuple(moment[:1] for moment in footage.moments)))
+    assert (errors(scene, truth) < (5, 0.4, 3)).all()
+    assert "too few frames" in fits["left"].calibration.latency.advice
+
+
 def test_a_still_robot_shows_the_pose_but_not_the_latency():
     truth = true_scene("front")
     fits, scene = fitted(film(truth, mistaken(truth, front=(0, 0, 0, 1.5, 0, 1, 50)), pace=0))
@@ -92,9 +99,10 @@ def test_cameras_from_tf_get_a_pose_in_the_world_or_on_their_link():
 
 def test_a_camera_that_moves_with_no_link_keeps_its_tf():
     truth = true_scene("wrist")
-    footage = film(truth, truth, by_tf=("wrist",))
-    footage.tf_poses["wrist"][1][:, 2] += np.linspace(0, 0.1, 7)
-    assert mount_of(footage.scene.cameras[0], footage.scene, [footage]).follows_tf
+    footage = film(truth, mistaken(truth, wrist=(0, 0, 0, 2, 0, 0, 0)), by_tf=("wrist",))
+    fits, scene = fitted(replace(footage, scene=replace(footage.scene, robots=()), joints={}))
+    assert scene.cameras[0].pose is None and "only reported" in fits["wrist"].notes[0]
+    assert holds(fits["wrist"].calibration.rotation[0], np.radians(-2))
 
 
 def test_a_knocked_camera_is_fitted_as_it_was_left():
