@@ -21,7 +21,7 @@ from pathlib import Path
 LIMIT = ("--option", "time_limit=20")
 STEPS, MORE_STEPS = 8000, 4000
 WEAK_STEPS = (400, 1000, 2500)
-CAMERA_STEPS, CAMERA_MORE_STEPS = 6000, 2000
+CAMERA_STEPS = 6000
 
 
 class Chain:
@@ -69,7 +69,8 @@ def main() -> None:
     if "poses" in given.parts:
         chain.compare("poses", chain.train("poses", STEPS), MORE_STEPS, 512)
     if "camera" in given.parts:
-        chain.compare("camera", chain.train("camera", CAMERA_STEPS, "--camera", "wrist"), CAMERA_MORE_STEPS, 128)
+        policy = chain.train("camera", CAMERA_STEPS, "--camera", "wrist")
+        chain.run("camera-report", "evaluate", policy, "--starts", 60, *LIMIT)
 
 
 if __name__ == "__main__":

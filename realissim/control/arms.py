@@ -57,7 +57,7 @@ class Arms:
             if is_moving.any():
                 careful = is_moving & (careful | self._may_be_stopped(robot, X_own, joints))
                 states = objects() if careful.any() else States()
-                for world in np.flatnonzero(careful):
+                for world in np.flatnonzero(careful).tolist():
                     self._meet(states[world], world)
                     robot.resume(positions[world], velocities[world, robot.limits.columns])
                     self._command(robot, joints[world], tools[world])

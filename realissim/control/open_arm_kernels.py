@@ -1,5 +1,7 @@
 """`SimulatedRobot.step` and `InverseKinematics.step` without obstacles, a thread a world. Tests hold them equal."""
 
+from typing import Any
+
 import warp as wp
 
 from realissim.control import ik, motion
@@ -8,9 +10,9 @@ wp.set_module_options({"enable_backward": False, "max_unroll": 0})
 
 MOST_JOINTS = 8
 FIXED, TURNS, SLIDES = 0, 1, 2
-real = wp.float64
-Joints = wp.types.vector(MOST_JOINTS, real)
-Rows = wp.types.matrix((3, MOST_JOINTS), real)
+real: Any = wp.float64
+Joints: Any = wp.types.vector(MOST_JOINTS, real)
+Rows: Any = wp.types.matrix((3, MOST_JOINTS), real)
 
 ZERO, ONE, TWO, TINY = (wp.constant(real(value)) for value in (0.0, 1.0, 2.0, 1e-12))
 BRAKING, BENDING, REST = (wp.constant(real(value)) for value in (motion.BRAKING, motion.BENDING, motion.REST))

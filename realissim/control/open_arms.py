@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import warp as wp
 
@@ -17,7 +19,7 @@ class OpenArms:
         names = [link.name for link in robot.links]
         self._fits = len(limits.names) <= kernels.MOST_JOINTS
         columns = limits.columns[: kernels.MOST_JOINTS].tolist()
-        links = np.zeros(len(names), kernels.Link.numpy_dtype())
+        links: Any = np.zeros(len(names), kernels.Link.numpy_dtype())  # type: ignore[attr-defined]
         links["origin"][0], links["arm_joint"] = robot.pose, -1
         above_tool = robot.tool_link
         for joint in reversed(robot.joints):

@@ -42,7 +42,7 @@ def play(task: Task, policy: Policy, starts: Sequence[Start], **options: Any) ->
     worlds = TaskWorlds(task, min(len(starts), BLOCK), policy.cameras, **options)
     for first in range(0, len(starts), worlds.count):
         own = starts[first : first + worlds.count]
-        block = [*own, *own[-1:] * (worlds.count - len(own))]
+        block = [*own, *[own[-1]] * (worlds.count - len(own))]
         seeds = [start.seed for start in block]
         worlds.reset(seeds, starts=States.concatenate([each.states or task.start(each.seed) for each in block]))
         policy.reset(seeds)

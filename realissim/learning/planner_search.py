@@ -98,7 +98,7 @@ class Search:
         return Plan(roadmap, frame, routes.to(pushes.stops[best]), pushes.directions[best], lengths[best])
 
     def _is_in_reach(self, points: np.ndarray) -> np.ndarray:
-        return ((points >= self._task.action_low) & (points <= self._task.action_high)).all(-1)
+        return np.asarray(((points >= self._task.action_low) & (points <= self._task.action_high)).all(-1))
 
     def _survey(self, states: States) -> tuple[Roadmap, Pushes]:
         task, distance = self._task, self._task.pusher.radius + GAP

@@ -110,7 +110,7 @@ def load_policy(name: str | Path, task: Task) -> Policy:
             "a function of yours as file.py:name."
         )
     found = imported(str(name))
-    policy = found(task) if inspect.isclass(found) else found
+    policy = found(task) if isinstance(found, type) else found
     if not callable(policy):
         raise UserError(f"{name} cannot be called. Give a function from observations to actions, or a Policy.")
     return policy if isinstance(policy, Policy) else FunctionPolicy(policy)

@@ -38,9 +38,7 @@ class Trainer:
         self._picture_sampler = Sampler(samples.is_real[pictures.rows], real_share) if pictures else None
         self._weights, self._averages = list(network.parameters()), list(self.average.parameters())
         self._statistics = list(zip(self.average.buffers(), network.buffers(), strict=True))
-        self._optimizer = torch.optim.AdamW(
-            self._weights, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
-        )
+        self._optimizer = torch.optim.AdamW(self._weights, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
 
     def step(self, seed: int, step: int, steps: int) -> dict[str, float]:
         """Counted from 0. Gives the losses."""
@@ -55,8 +53,8 @@ class Trainer:
             share = 1 - min(_AVERAGING, step / (step + 10))
             for average, now in zip(self._averages, self._weights, strict=True):
                 average.lerp_(now, share)
-            for kept, now in self._statistics:
-                kept.copy_(now)
+            for kept, latest in self._statistics:
+                kept.copy_(latest)
         return {name: loss.item() for name, loss in losses.items()}
 
     def _losses(self, rng: np.random.Generator) -> dict[str, Tensor]:

@@ -87,8 +87,7 @@ def _write_yaml(path: Path, layout: Layout, known: Known, objects: dict[str, Any
         action = {"action": GRIPPER_ACTION} if layout.takes_commands else {}
         robot["gripper"] = {"joint": arm.FINGER, **action, "effort": arm.GRIP_FORCE}
     cameras = {
-        camera.name: camera_topics(camera)
-        | (_declare_mount(camera) if known.camera_poses else {})
+        camera.name: camera_topics(camera) | (_declare_mount(camera) if known.camera_poses else {})
         for camera in layout.cameras
     }
     scene = {

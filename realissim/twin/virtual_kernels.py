@@ -183,7 +183,7 @@ def paint_plain(
         if depth <= 0.0 or depth >= HORIZON:
             color = wp.vec3(VOID)
             depth = 0.0
-        pixel = Backdrop(color, 0.0, depth, hiding_depth(depth, altitude, descent))
+        pixel = Backdrop(color, 0.0, depth, hiding_depth(depth, altitude, descent))  # type: ignore[call-arg]
         backdrop[view.first_pixel + y * view.width + x] = pixel
 
 
