@@ -69,6 +69,8 @@ def _keeping(
 
 def _robots_doing(scene: Scene, rollouts: Rollouts, traces: Sequence[Trace]) -> list[Window]:
     """Only forces that the scene knows can be replayed: a hand that drags evenly would pass for no friction at all."""
+    if not scene.robots or not movers(scene):
+        return []
     windows = [window for trace in traces for window in windows_of(scene, Course.of(scene, trace))]
     parameters = scene_parameters(scene)
     outcomes = rollouts.run([Trial(each.course, each.first, each.steps, each.start, parameters) for each in windows])

@@ -36,12 +36,17 @@ class Solver:
         self._scene, self._rollouts, self.windows, self._unknowns = scene, rollouts, windows, unknowns
         self._starts: list[dict[int, slice]] = []  # by window and body
         self._columns: list[list[int]] = []  # the variables that matter in each window
+        # How fingers let go is chaotic, and any value could fit a landing by luck. So a drop tells only the rebound.
+        self._held: list[list[int]] = []  # the unknowns that keep the scene's values in each window
         count = len(unknowns)
         for window in windows:
             present = [each.index for each in window.sightings]
             bodies = [index for index in present if index < len(scene.bodies)]
             self._starts.append({body: slice(count + 3 * i, count + 3 * i + 3) for i, body in enumerate(bodies)})
-            own = [i for i, each in enumerate(unknowns) if owner(scene, each) in (None, *present)]
+            lifted = [each.index for each in window.sightings if each.is_lifted]
+            held = [i for i, each in enumerate(unknowns) if lifted and owner(scene, each) in (None, *lifted)]
+            self._held.append(held := [i for i in held if unknowns[i].key != "restitution"])
+            own = [i for i, each in enumerate(unknowns) if owner(scene, each) in (None, *present) and i not in held]
             own = [i for i in own if unknowns[i].key != "mass" or len(present) > 1]
             self._columns.append([*own, *range(count, count := count + 3 * len(bodies))])
         spare = count - len(unknowns)
@@ -143,6 +148,8 @@ class Solver:
             x, y, turn = variables[own]
             move = np.r_[x, y, -(up[0] * x + up[1] * y) / up[2], up * turn / radius_of(self._scene, body)]
             X_WO[0, body] = poses.displace(X_WO[0, body], move, self._scene.bodies[body].center_of_mass)
+        variables = variables.copy()
+        variables[self._held[number]] = 0
         parameters = parameters_at(self._scene, self._unknowns, variables)
         return Trial(window.course, window.first, window.steps, replace(window.start, body_poses=X_WO), parameters)
 

@@ -19,6 +19,7 @@ LEAST_MOVE = 0.002  # m: ...an object that moves has gone this far
 LEAST_TRAVEL = 0.005  # m in a window
 LONGEST = 48  # steps; pushing is unstable, so a longer replay says more about its start than about physics
 LONGEST_UNSEEN = 12  # steps
+LIFTED = 0.015  # m by which a body's lowest point rises or falls if it leaves what it lay on
 JUMP = 4.0  # m/s; what moves faster was found elsewhere
 
 # What separates a replay with the right parameters from the tracked motion, as standard deviations.
@@ -43,6 +44,7 @@ class Sighting:
     weights: np.ndarray  # [N] how well each row is known; they add up to 1
     travel: float  # m
     top_speed: float  # m/s
+    is_lifted: bool  # a body that is carried or falls
 
     def residuals(self, scene: Scene, replayed: Motion) -> np.ndarray:
         """Independent, and of unit variance."""
@@ -140,4 +142,10 @@ def _sighting(scene: Scene, course: Course, index: int, first: int, last: int, s
     whitening = np.array([solve_triangular(factor, np.eye(len(rows)), lower=True) for factor in factors])
     doubt = 1 if index < len(scene.bodies) else DEFORMABLE_DOUBT
     weights = variances**-0.5 / np.sum(variances**-0.5)
-    return Sighting(index, rows, seen, whitening / doubt, weights, float(reached.max()), float(speeds[rows].max()))
+    top_speed, is_lifted = float(speeds[rows].max()), index < len(scene.bodies) and _is_lifted(scene, index, seen)
+    return Sighting(index, rows, seen, whitening / doubt, weights, float(reached.max()), top_speed, is_lifted)
+
+
+def _is_lifted(scene: Scene, body: int, seen: Motion) -> bool:
+    points = poses.transform_points(seen.body_poses[:, body, None], scene.bodies[body].particles.positions)
+    return bool(np.ptp((points @ scene.ground[:3]).min(1)) > LIFTED)

@@ -13,6 +13,7 @@ from realissim.rig import arm
 from realissim.rig.scenarios import SCENARIOS, stage
 from realissim.rig.scene_file import write_scene
 from realissim.scene.batches import States
+from realissim.scene.description import Scene
 from realissim.scene.loader import load_scene
 
 BLOCK = replace(box(at(z=0.01), (0.06, 0.1, 0.02), friction=0.5), name="block")
@@ -57,6 +58,14 @@ def test_a_fit_finds_mujocos_friction_and_centre_and_predicts_other_motions(tmp_
     assert np.nanmean(after) < 0.5 * np.nanmean(before)
 
 
+@pytest.mark.usefixtures("mujoco")
+def test_carrying_and_dropping_tell_no_friction(tmp_path):
+    trace, director = rig_trace("pick")
+    write_scene(director.world.layout, tmp_path, np.random.default_rng(0), SCENARIOS["pick"].known)
+    found = identify(load_scene(tmp_path / "scene.yaml"), [trace], quick=True).objects["block"]
+    assert not any(each.determined for each in (found["friction"], *found["center_of_mass"]))
+
+
 def test_slow_pushing_tells_neither_friction_nor_mass():
     trace = traced(lab(replace(BLOCK, friction=0.25, mass=0.2)), (-0.045, 0.01), ((0.02, 0.01), 1.2))
     found = identify(lab(BLOCK), [trace]).objects["block"]
@@ -86,6 +95,11 @@ def test_without_a_robots_doing_nothing_is_determined(shoved, ticks):
     friction = identify(scene, [trace]).objects["block"]["friction"]
     assert not friction.determined and "No robot" in friction.advice
     assert not open_loop(scene, trace)["block"].touched.any()
+
+
+def test_a_scene_of_cameras_alone_has_nothing_to_fit():
+    fit = identify(Scene(), [Trace(np.arange(20) * 10**9 // 30, States(), {}, ())])
+    assert not fit.objects and not fit.link_friction
 
 
 def test_a_collision_tells_the_ratio_of_masses():
