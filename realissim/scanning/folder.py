@@ -20,6 +20,7 @@ from realissim.scanning.order import Order
 from realissim.scanning.proofs import proofs
 from realissim.scanning.scanner import Found, Scanned
 from realissim.scene.description import Scene
+from realissim.scene.files import check_writable
 from realissim.scene.link_colors import write_link_colors
 from realissim.scene.names import topic_token
 from realissim.scene.packages import resolve_uri
@@ -33,9 +34,7 @@ _ENTRIES = ("objects", "robots", VIEWS, _SURROUNDINGS, REPORT, SCENE)  # the sce
 
 
 def check_folder(folder: Path, scene_path: Path, overwrite: bool) -> None:
-    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise UserError(f"{nearest} is no writable folder, so the scan cannot go to {folder}. Choose another.")
+    check_writable(folder, "the scan")
     if (folder / SCENE).resolve() == scene_path.resolve():
         raise UserError(f"The scan would replace its own input, {scene_path}. Choose another folder.")
     if found := [name for name in _ENTRIES if os.path.lexists(folder / name)]:

@@ -1,8 +1,9 @@
-"""Reading the files that a scene names."""
+"""Reading the files that a scene names, and checking where results may go."""
 
 from __future__ import annotations
 
 import codecs
+import os
 from pathlib import Path
 
 from realissim.errors import UserError
@@ -51,6 +52,13 @@ def read_text(path: Path, limit: int) -> str:
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def check_writable(folder: Path, what: str) -> None:
+    """The folder need not exist yet. `what` is to go there, as in "the scan"."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise UserError(f"{nearest} is no writable folder, so {what} cannot go to {folder}. Choose another.")
 
 
 def _nearby(path: Path) -> str:
