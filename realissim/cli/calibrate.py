@@ -25,6 +25,7 @@ def calibrate(scene_path: Path, recordings: Sequence[Path], out: Path, overwrite
     prepare_kernels(console.say, scene=scene)
     result = calibration.calibrate(scene, paths, console.say)
     click.echo(summary(result.calibration, result.cameras))
+    check_folder(out, scene_path, overwrite)  # another run may have finished meanwhile
     for text in (*result.calibration.notes, *write_folder(out, scene_path, result)):
         console.warn(text)
     load_scene(out / SCENE, descriptions)  # so that whatever is wrong with it shows now

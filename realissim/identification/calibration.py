@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +88,10 @@ def _fit_cameras(
         fits, last = fit_cameras(scene, footages), fits
         if not _differ(fits, last):
             break
-        footages = watched(calibrated(scene, fits), "Tracking with the fitted cameras")
+        again = watched(calibrated(scene, fits), "Tracking with the fitted cameras")
+        # A camera that has been given a pose no longer reads TF, from which its change is still counted.
+        pairs = zip(footages, again, strict=True)
+        footages = [replace(new, tf_poses=old.tf_poses | new.tf_poses) for old, new in pairs]
         if not any(fit.needs_objects for fit in fits.values()):
             break
     assert fits is not None

@@ -13,9 +13,10 @@ import cv2
 
 from realissim.errors import UserError
 from realissim.identification.calibration import Calibrated
-from realissim.identification.calibration_file import FILE_NAME, Estimate
+from realissim.identification.calibration_file import FILE_NAME, Estimate, read_calibration
 from realissim.scene.document import Key
 from realissim.scene.editing import Significant, write_edited, write_expanded
+from realissim.scene.files import check_writable
 from realissim.scene.names import topic_token
 
 SCENE, VIEWS = "scene.yaml", "views"
@@ -23,14 +24,16 @@ _ENTRIES = (VIEWS, FILE_NAME, SCENE)  # the scene file is put in place last
 
 
 def check_folder(folder: Path, scene_path: Path, overwrite: bool) -> None:
-    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise UserError(f"{nearest} is no writable folder, so the calibration cannot go to {folder}. Choose another.")
+    check_writable(folder, "the calibration")
     if (folder / SCENE).resolve() == scene_path.resolve():
         raise UserError(f"The calibration would replace its own input, {scene_path}. Choose another folder.")
     if found := [name for name in _ENTRIES if os.path.lexists(folder / name)]:
-        if not (folder / FILE_NAME).is_file():
-            raise UserError(f"{folder} holds {', '.join(found)}, and is no earlier calibration. Choose another folder.")
+        try:
+            read_calibration(folder)  # many other tools write a file of that name
+        except UserError:
+            raise UserError(
+                f"{folder} holds {', '.join(found)}, and is no earlier calibration. Choose another folder."
+            ) from None
         if not overwrite:
             raise UserError(f"{folder} already holds a calibration. Choose another folder, or add --overwrite.")
 

@@ -1,17 +1,19 @@
 import json
 import os
 import re
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 from cli.inline import run
+from identification.filming import film, mistaken, true_scene
 
 from realissim import sample
 from realissim.errors import UserError
 from realissim.geometry import poses
-from realissim.identification.calibration import Calibrated
+from realissim.identification.calibration import Calibrated, _fit_cameras
 from realissim.identification.calibration_file import Calibration, Estimate, read_calibration
 from realissim.identification.calibration_folder import write_folder
 from realissim.recording.bag_writer import BagWriter
@@ -64,9 +66,25 @@ def test_the_command_mends_a_scene_and_leaves_its_input(lab):
         run("calibrate", lab, sample.RECORDING, "--out", out)
 
 
+def test_cameras_from_tf_are_fitted_again_after_tracking_with_their_new_poses(monkeypatch, tmp_path):
+    truth = true_scene("front", "left", robot=False)
+    first = film(truth, mistaken(truth, left=(0, 0, 0, 0, 0, 1.5, 0)), by_tf=("front", "left"))
+
+    def watch(scene, path, most_moments):
+        tf_poses = {each.name: first.tf_poses[each.name] for each in scene.cameras if each.pose is None}
+        return replace(first, scene=scene, moments=first.moments[::2], tf_poses=tf_poses)
+
+    monkeypatch.setattr("realissim.identification.calibration.watch", watch)
+    monkeypatch.setattr("realissim.identification.calibration._ROUNDS", 2)
+    fits, _ = _fit_cameras(first.scene, [tmp_path], (said := []).append)
+    assert said.count("Fitting the cameras") > 1
+    assert all(fit.pose_changed and not fit.mount.moves for fit in fits.values())
+
+
 def test_what_would_lose_a_file_or_cannot_work_is_refused(lab):
     with pytest.raises(UserError, match="its own input"):
         run("calibrate", lab, sample.RECORDING, "--out", lab.parent, "--overwrite")
+    (lab.parent / "calibration.json").write_text('{"camera_matrix": []}')
     with pytest.raises(UserError, match="no earlier calibration"):
         run("calibrate", sample.SCENE, sample.RECORDING, "--out", lab.parent, "--overwrite")
     with pytest.raises(UserError, match="does not exist"):
