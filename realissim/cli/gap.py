@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 import click
@@ -10,8 +9,10 @@ import click
 from realissim.cli import console
 from realissim.cli.loading import scene_for_recording
 from realissim.errors import UserError
+from realissim.identification.gap_report import read_gap_report
 from realissim.recording.source import open_recording
 from realissim.reporting.page import HTML, JSON, write_report
+from realissim.scene.files import check_writable
 
 
 def gap(scene_path: Path, recording: Path, out: Path, overwrite: bool) -> None:
@@ -42,8 +43,11 @@ def gap(scene_path: Path, recording: Path, out: Path, overwrite: bool) -> None:
 
 
 def _check_folder(out: Path, overwrite: bool) -> None:
-    nearest = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise UserError(f"{nearest} is not a writable folder, so the report cannot go to {out}. Choose another.")
-    if not overwrite and any((out / name).exists() for name in (HTML, JSON)):
-        raise UserError(f"{out} already holds a report. Choose another folder, or add --overwrite.")
+    check_writable(out, "the report")
+    if found := [name for name in (HTML, JSON) if (out / name).exists()]:
+        try:
+            read_gap_report(out)  # an evaluation's files have the same names
+        except UserError:
+            raise UserError(f"{out} holds {', '.join(found)}, and is no gap report. Choose another folder.") from None
+        if not overwrite:
+            raise UserError(f"{out} already holds a report. Choose another folder, or add --overwrite.")

@@ -59,9 +59,8 @@ def unfound(shapes: Shapes, measures: Measures, known: Sequence[Cause]) -> list[
             span for each in known if (each.kind, each.subject) == ("environment", name) for span in each.spans
         ]
         missing = np.isin(statuses, [Status.LOCATING.value, Status.LOST.value])
-        if not (statuses == Status.TRACKED.value).any():
-            missing[:] = True
-        if spans := spans_of(times, runs(times, missing & ~within(times, explained, _AROUND), UNFOUND)):
+        stretches = runs(times, missing & ~within(times, explained, _AROUND), UNFOUND)
+        if spans := spans_of(times, stretches if (statuses == Status.TRACKED.value).any() else [slice(None)]):
             causes.append(
                 Cause(
                     kind="perception",

@@ -10,6 +10,7 @@ import numpy as np
 from realissim.identification.calibration_file import Estimate
 from realissim.identification.cause import Cause
 from realissim.identification.physics_fit import PhysicsFit, identify
+from realissim.identification.physics_unknowns import is_refuted
 from realissim.identification.prediction import OpenLoop, open_loop
 from realissim.identification.trace import Trace
 from realissim.scene.description import Scene, SceneObject
@@ -113,22 +114,18 @@ def _spans(starts: np.ndarray) -> tuple[tuple[float, float], ...]:
     return tuple((float(group[0]), float(group[-1]) + HORIZON) for group in groups)
 
 
-def _differs(estimate: Estimate) -> bool:
-    return estimate.interval is not None and not estimate.interval[0] <= estimate.before <= estimate.interval[1]
-
-
 def _changes(item: SceneObject, fit: PhysicsFit) -> list[_Change]:
     """The fitted values whose intervals leave out the scene's, the largest change first."""
     values, changes = fit.objects[item.name], []
     scalars = [(key, *_WORDS[key], values[key]) for key in _WORDS if key in values]
     scalars += [("link_friction", f"friction against {name}", "", each) for name, each in fit.link_friction.items()]
     for key, word, unit, each in scalars:
-        if isinstance(each, Estimate) and each.interval is not None and _differs(each):
+        if isinstance(each, Estimate) and each.interval is not None and is_refuted(each):
             (low, high), floor = each.interval, 0.3 * (key == "restitution") + 1e-12
             weight = abs(np.log((each.value + floor) / (each.before + floor))) * (0.3 if key == "link_friction" else 1)
             text = f"Its {word} fits as {each.value:.2g}{unit} ({low:.2g} to {high:.2g}). Given: {each.before:.2g}."
             changes.append(_Change(weight, "friction" if key == "link_friction" else _FAULTS.get(key, key), text))
-    if isinstance(center := values.get("center_of_mass"), tuple) and any(map(_differs, center)):
+    if isinstance(center := values.get("center_of_mass"), tuple) and any(map(is_refuted, center)):
         shift = float(np.linalg.norm([each.value - each.before for each in center]))
         radius = np.sqrt(np.trace(item.inertia) / 2 / item.mass)
         text = f"Its centre of mass fits {1000 * shift:.0f} mm from where the scene has it."

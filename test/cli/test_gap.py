@@ -74,7 +74,7 @@ def test_faults_of_cameras_are_named_and_not_blamed_on_physics(copy, tmp_path):
 def test_what_cannot_be_judged_is_refused_and_leaves_nothing(copy, tmp_path):
     out = tmp_path / "report"
     copy.cut(0.2)
-    with pytest.raises(UserError, match="not a writable folder"):
+    with pytest.raises(UserError, match="no writable folder"):
         run("gap", copy.scene, copy.recording, "--out", copy.scene / "report")
     with pytest.raises(UserError, match="at least 1 s"):
         run("gap", copy.scene, copy.recording, "--out", out)
@@ -82,6 +82,9 @@ def test_what_cannot_be_judged_is_refused_and_leaves_nothing(copy, tmp_path):
     with pytest.raises(UserError, match="no objects"):
         run("gap", copy.scene, copy.recording, "--out", out)
     assert not out.exists()
+    (tmp_path / "report.json").write_text('{"content": "something else"}')
+    with pytest.raises(UserError, match="no gap report"):
+        run("gap", copy.scene, copy.recording, "--out", tmp_path, "--overwrite")
 
 
 def test_a_report_of_format_1_opens_and_a_newer_one_is_refused(tmp_path):

@@ -63,6 +63,7 @@ def test_an_object_that_takes_long_to_find():
     assert unfound(*found_at(0.8), []) == []
     (cause,) = unfound(*found_at(9), [])
     assert (cause.kind, cause.subject, cause.fault) == ("perception", "block", "unfound")
+    assert unfound(*scripted(1.2, extras=lambda t: {"status": Status.LOCATING}, block=lambda t: 0), [])
 
 
 def test_joint_states_that_stop():
