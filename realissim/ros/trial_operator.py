@@ -6,6 +6,7 @@ import os
 import select
 import sys
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +15,8 @@ from rclpy.node import Node
 from std_srvs.srv import Trigger
 
 GO, STOP, SUCCESS, FAILURE, REDO = WORDS = ("go", "stop", "success", "failure", "redo")
-_KEYS = {"s": SUCCESS, "f": FAILURE, "r": REDO}  # Enter alone is go, or else stop
+_KEYS = {"s": SUCCESS, "f": FAILURE, "r": REDO}  # Enter alone is go; while a robot moves, any line is stop
+_LATE_STOP = 1.0  # s after a motion in which Enter was still meant to stop it
 
 
 class Prompt(NamedTuple):
@@ -31,6 +33,7 @@ class Operator:
         self.prompt = Prompt()
         self._say, self._terminal, self._lock = say, terminal, threading.Lock()
         self._word: str | None = None
+        self._deaf_until = 0.0
         for word in WORDS:
             node.create_service(Trigger, f"trials/{word}", partial(self._serve, word))
 
@@ -43,6 +46,7 @@ class Operator:
                 self._word = None
         if not is_same:
             self._typed()
+            self._deaf_until = time.monotonic() + _LATE_STOP if STOP in before.words else self._deaf_until
             keys = {word: key for key, word in _KEYS.items()}
             hints = ", ".join(f"{keys.get(word, 'Enter')}: {word}" for word in words)
             self._say(f"{text} [{hints}]" if hints and self._terminal is not None else text)
@@ -57,7 +61,10 @@ class Operator:
 
     def heard(self) -> str | None:
         for line in self._typed()[:1]:
-            self.tell(_KEYS.get(line[:1], line) if line else GO if GO in self.prompt.words else STOP)
+            if STOP in self.prompt.words:
+                self.tell(STOP)
+            elif line or time.monotonic() >= self._deaf_until:
+                self.tell(_KEYS.get(line, line or GO))
         with self._lock:
             word, self._word = self._word, None
             return word if word in self.prompt.words else None

@@ -178,10 +178,10 @@ class Runner:
             if self._rules.records and (episode := self._services.stop_recording()) is not None:
                 path = os.path.relpath(episode, candidate.log.path.parent)
                 trial = judged = trial.model_copy(update={"episode": path})
-            then = "ends the trials" if is_last else "lets the robot rise and move on: keep clear of it"
+            onwards = "ends the trials" if is_last else "lets the robot rise and move on: keep clear of it"
             while True:
                 verdict = describe(trial) if is_kept else "It will be redone, and not counted."
-                then = then if is_kept else "lets the robot rise and go back: keep clear of it"
+                then = onwards if is_kept else "lets the robot rise and go back: keep clear of it"
                 if (word := self._await(f"{verdict} `go` accepts that and {then}.", GO, SUCCESS, FAILURE, REDO)) == GO:
                     break
                 is_kept = word != REDO

@@ -109,9 +109,13 @@ def test_keys_count_only_for_the_prompt_that_was_on_show(peer):
     os.write(keys, b"\n\n")
     assert (operator.heard(), operator.heard()) == ("go", None)
     operator.ask("Moving.", "stop")
-    os.write(keys, b"\n")
-    assert operator.heard() == "stop"
-    operator.ask("Success.", "go", "failure")
+    for line in (b"\n", b"stop\n", b"s\n"):
+        os.write(keys, line)
+        assert operator.heard() == "stop"
+    operator.ask("Failure.", "go", "success", "failure")
+    for late in (b"\n", b"stop\n"):
+        os.write(keys, late)
+        assert operator.heard() is None
     os.write(keys, b"f\n")
     assert operator.heard() == "failure"
     os.close(terminal)
