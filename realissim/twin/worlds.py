@@ -93,6 +93,8 @@ class Worlds:
 
     def step(self, dt: float, targets: Targets | None = None) -> None:
         """Advances by `dt` seconds. The robots make for the targets within their limits, as in the mode offline."""
+        if not 0 < dt < math.inf:
+            raise UserError(f"A step of {dt} s was asked for. Give a finite time above 0.")
         targets = self._checked(targets or Targets())
         ticks = max(math.ceil(dt / TICK - 1e-6), 1)
         for _ in range(ticks):
