@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from realissim.learning.demonstrations import Start
 from realissim.learning.policy import Policy
 from realissim.learning.registry import load_policy, task_spec
 from realissim.learning.task import Task
+from realissim.learning.task_episodes import check_fits, known_rows
 from realissim.recording.episodes import find_episodes, open_episode
 
 
@@ -30,7 +31,7 @@ def plan(
     scene: Path | None,
 ) -> None:
     task = task_spec(task_name, scene, task_options, expert).load()
-    _demonstrate(task, load_policy(expert, task), _seeded(seed, starts), out)
+    _demonstrate(task, load_policy(expert, task), expert, _seeded(seed, starts), out)
 
 
 def augment(
@@ -49,33 +50,27 @@ def augment(
         raise UserError("There are no failures to restart from. Give a POLICY to run, or failed episodes with --from.")
     episodes = [open_episode(path) for path in find_episodes(recorded)]
     task = task_spec(task_name, scene, task_options, policy, episodes).load()
-    teacher, found = load_policy(expert, task), []
+    teacher, needed, found = load_policy(expert, task), task.start(0), []
     for episode in (each for each in episodes if each.outcome == "failure"):
-        episode.check_fits(task.scene)
-        is_known = np.all([statuses != "locating" for statuses in episode.statuses.values()], 0) & np.ones(
-            len(episode), bool
-        )
-        if is_known.any():
-            name, own = f"after-{episode.path.name}", episode.metadata.get("seed")
-            failed = episode.states[is_known]
-            found += demonstrations.restarts(
-                task, name, own if isinstance(own, int) else seed, failed, restarts, episode.path.name
-            )
+        for text in episode.warnings:
+            console.warn(text)
+        check_fits(episode, task, needed)
+        name, own = episode.path.resolve().name, episode.metadata.get("seed")
+        own = own if type(own) is int and own >= 0 else seed
+        found += demonstrations.restarts(task, name, own, episode.states, restarts, name, known_rows(episode))
     if policy is not None:
-        failures, tag = 0, hashlib.sha256(policy.encode()).hexdigest()[:6]
+        failures = 0
         with console.progress("Trying the policy", starts) as advance:
             for count, played in enumerate(
                 demonstrations.play(task, load_policy(policy, task), _seeded(seed, starts)), 1
             ):
                 if not played.succeeded:
                     start, failures = played.start, failures + 1
-                    found += demonstrations.restarts(
-                        task, f"after-{tag}-{start.name}", start.seed, played.states, restarts, policy
-                    )
+                    found += demonstrations.restarts(task, start.name, start.seed, played.states, restarts, policy)
                 advance(count)
         click.echo(f"{policy} failed from {failures} of {starts} starts.")
     if found:
-        _demonstrate(task, teacher, found, out)
+        _demonstrate(task, teacher, expert, list({start.name: start for start in found}.values()), out)
     else:
         click.echo("There is no failure to restart from, so nothing was written.")
 
@@ -84,8 +79,10 @@ def _seeded(first: int, count: int) -> list[Start]:
     return [Start(f"seed-{seed}", seed) for seed in range(first, first + count)]
 
 
-def _demonstrate(task: Task, expert: Policy, starts: Sequence[Start], out: Path) -> None:
+def _demonstrate(task: Task, expert: Policy, name: str, starts: Sequence[Start], out: Path) -> None:
     seconds = []
+    if name != "planner":
+        starts = [replace(start, metadata=start.metadata | {"expert": name}) for start in starts]
     with console.progress("Demonstrating", len(starts)) as advance:
         for count, episode in enumerate(demonstrations.demonstrate(task, expert, starts, out), 1):
             if episode.outcome == "success":

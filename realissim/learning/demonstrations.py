@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from realissim.errors import UserError
-from realissim.learning.policy import Policy, act
+from realissim.learning.evaluation_files import digest
+from realissim.learning.policy import Policy, act, targets_for
 from realissim.learning.task import Task
 from realissim.learning.task_worlds import TaskWorlds
+from realissim.recording.episode_scenes import scene_digest
 from realissim.recording.episodes import Episode, open_episode, write_episode
 from realissim.scene.batches import States
 
@@ -35,14 +38,12 @@ class Played:
     succeeded: bool
 
 
-def play(task: Task, policy: Policy, starts: Sequence[Start], **options: Any) -> Iterator[Played]:
-    """`options` are those of `TaskWorlds`."""
-    if not starts:
-        return
-    worlds = TaskWorlds(task, min(len(starts), BLOCK), policy.cameras, **options)
-    for first in range(0, len(starts), worlds.count):
-        own = starts[first : first + worlds.count]
-        block = [*own, *[own[-1]] * (worlds.count - len(own))]
+def play(task: Task, policy: Policy, starts: Sequence[Start]) -> Iterator[Played]:
+    worlds: TaskWorlds | None = None
+    for first in range(0, len(starts), BLOCK):
+        block = starts[first : first + BLOCK]
+        if worlds is None or worlds.count != len(block):
+            worlds = TaskWorlds(task, len(block), policy.cameras)
         seeds = [start.seed for start in block]
         worlds.reset(seeds, starts=States.concatenate([each.states or task.start(each.seed) for each in block]))
         policy.reset(seeds)
@@ -53,28 +54,32 @@ def play(task: Task, policy: Policy, starts: Sequence[Start], **options: Any) ->
             worlds.step(actions[-1])
             states.append(worlds.states)
         all_states, all_actions = States.concatenate(states), np.array(actions)
-        for world, (start, steps) in enumerate(zip(own, worlds.judge.steps, strict=False)):
+        for world, (start, steps) in enumerate(zip(block, worlds.judge.steps, strict=True)):
             rows = world + worlds.count * np.arange(steps + 1)
             yield Played(start, all_states[rows], all_actions[:steps, world], bool(worlds.judge.succeeded[world]))
 
 
-def demonstrate(task: Task, expert: Policy, starts: Sequence[Start], folder: Path, **options: Any) -> Iterator[Episode]:
+def demonstrate(task: Task, expert: Policy, starts: Sequence[Start], folder: Path) -> Iterator[Episode]:
     """Writes an episode for each start, and gives it. Those that the folder has already are not played again."""
     about, left = {"name": task.name, "options": task.options}, []
+    scene = scene_digest(task.scene)
     for start in starts:
         if not (folder / start.name).exists():
             left.append(start)
-        elif (episode := open_episode(folder / start.name)).metadata == _metadata(start, about):
-            yield episode
-        else:
-            raise UserError(f"{episode.path} is there already, for another task or start. Give another --out.")
-    for played in play(task, expert, left, **options):
+            continue
+        episode = open_episode(folder / start.name)
+        if (episode.metadata, episode.header.scene) != (_metadata(start, about), scene):
+            raise UserError(
+                f"{episode.path} is there already, for another task, scene, expert or start. Give another --out."
+            )
+        yield episode
+    for played in play(task, expert, left):
         path = write_episode(
             folder,
             task.scene,
             np.rint(np.arange(len(played.states)) * 1e9 / task.rate).astype(np.int64),
             played.states,
-            task.targets(played.actions),
+            targets_for(task, played.actions),
             text=task.text,
             outcome="success" if played.succeeded else "failure",
             name=played.start.name,
@@ -84,16 +89,24 @@ def demonstrate(task: Task, expert: Policy, starts: Sequence[Start], folder: Pat
 
 
 def _metadata(start: Start, task: dict[str, Any]) -> dict[str, Any]:
-    return {"seed": start.seed, "task": task, **start.metadata}
+    """As it is read back, with lists for tuples."""
+    return dict(json.loads(json.dumps({"seed": start.seed, "task": task, **start.metadata})))
 
 
-def restarts(task: Task, name: str, seed: int, failed: States, count: int, origin: str) -> list[Start]:
-    """From states of a failed episode, its last among them.
+def restarts(
+    task: Task, name: str, seed: int, failed: States, count: int, origin: str, usable: np.ndarray | None = None
+) -> list[Start]:
+    """From states of a failed episode, its last among them; only from the rows that are `usable` [T].
 
     They are spread evenly over how far the objects moved, for by time most would be the one in which it was stuck.
     """
-    moves = np.linalg.norm(np.diff(task.observe(failed)["objects"], axis=0), axis=1)
+    among = np.arange(len(failed)) if usable is None else np.flatnonzero(usable)
+    if not len(among):
+        return []
+    moves = np.linalg.norm(np.diff(task.observe(failed[among])["objects"], axis=0), axis=1)
     along = np.r_[0, np.cumsum(moves + 0.1 * moves.mean() + 1e-9)] if len(moves) else np.zeros(1)
-    rows = np.unique(np.searchsorted(along, np.arange(1, count + 1) / count * along[-1]).clip(max=len(moves))).tolist()
+    places = np.searchsorted(along, np.arange(1, count + 1) / count * along[-1]).clip(max=len(moves))
+    rows = among[np.unique(places)].tolist()
     moving = States(failed.poses, failed.joints, failed.particles, failed.twists, failed.joint_velocities)
+    name = f"after-{name}-{digest(moving)[:6]}"  # another failure from the same start is not taken for this one
     return [Start(f"{name}-{row}", seed, moving[row], {"restart": {"of": origin, "row": row}}) for row in rows]

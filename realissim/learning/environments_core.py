@@ -14,7 +14,7 @@ from gymnasium.error import ResetNeeded
 
 from realissim.errors import UserError
 from realissim.learning.randomization import Randomization
-from realissim.learning.registry import TaskSpec, checked_task
+from realissim.learning.registry import TaskSpec, made_task
 from realissim.learning.task import Observations, Task
 from realissim.learning.task_worlds import TaskWorlds
 from realissim.learning.views import TaskView
@@ -177,4 +177,4 @@ def _made(task: Any, scene: Scene | Path | str | None, options: Mapping[str, Any
     if isinstance(task, str):
         return TaskSpec(task, None, dict(options or {})).load(loaded)
     name = getattr(task, "__name__", f"{task!r:.60}")
-    return checked_task(task, name, options or {})(loaded, **(options or {}))
+    return made_task(task, name, loaded, options or {})

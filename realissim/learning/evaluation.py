@@ -15,6 +15,7 @@ from realissim.learning.evaluation_files import digest, versions
 from realissim.learning.evaluation_rollouts import BLOCK, Block, Rollout, Setup, Verdict
 from realissim.learning.evaluation_starts import StartState
 from realissim.learning.evaluation_store import FORMAT, Store, Summary
+from realissim.learning.policy import targets_for
 from realissim.learning.task import Task
 from realissim.learning.workers import Workers, run_blocks
 from realissim.recording.episodes import write_episode
@@ -103,7 +104,7 @@ class Evaluation:
                     task.scene,
                     np.rint(np.arange(len(rollout.states)) * 1e9 / task.rate).astype(np.int64),
                     rollout.states,
-                    task.targets(rollout.actions),
+                    targets_for(task, rollout.actions),
                     text=task.text,
                     outcome="success" if verdict.success else "failure",
                     name=name,

@@ -120,7 +120,7 @@ class _Tasks:
     def of(self, episode: Episode, scene: Scene) -> Task | None:
         if self.name is None:
             return None
-        spec = task_spec(self.name, None, self._options, episodes=[episode, *self._firsts])
+        spec = task_spec(self.name, scene.path, self._options, episodes=[episode, *self._firsts])
         if self._last is None or self._last[0] != (scene, spec):
             self._last = (scene, spec), spec.load(scene)
         return self._last[1]

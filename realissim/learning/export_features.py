@@ -10,6 +10,7 @@ import numpy as np
 from realissim.errors import UserError
 from realissim.geometry import poses
 from realissim.learning.task import Task
+from realissim.learning.task_episodes import known_rows, recorded_actions
 from realissim.recording.episodes import Episode
 from realissim.scene.batches import Arrays, States
 from realissim.scene.description import Scene, SceneObject
@@ -84,12 +85,11 @@ class Representation:
             features[CONTACTS] = contacts(scene, states)
         # LeRobot's "next." is what follows a row's action.
         succeeds = np.asarray(reached if task is None else np.r_[reached[1:], reached[-1:]], bool)
-        unknown = [np.isin(statuses, ("locating", "lost")) for statuses in episode.statuses.values()]
         features |= {
             "next.success": Feature(succeeds),
             "next.reward": Feature(succeeds.astype(np.float32)),
             "next.done": Feature(is_last),
-            LOCATED: Feature(~np.any([np.zeros_like(is_last), *unknown], 0)),
+            LOCATED: Feature(known_rows(episode)),
         }
         kept = {key: feature for key, feature in features.items() if feature is not None and feature.values.size}
         for key, feature in kept.items():
@@ -103,7 +103,7 @@ class Representation:
         return {
             STATE: Feature.of("robot", seen["robot"]),
             OBJECTS: Feature.of("objects", seen["objects"]) if has_objects else None,
-            ACTION: Feature.of("action", task.actions(episode.targets)),
+            ACTION: Feature.of("action", recorded_actions(episode, task)),
         }
 
     def _of_scene(self, episode: Episode, scene: Scene) -> dict[str, Feature | None]:

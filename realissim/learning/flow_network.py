@@ -10,6 +10,7 @@ from realissim.errors import UserError
 from realissim.learning.checkpoints import MISSING_EXTRA, Shape
 
 try:
+    import safetensors  # noqa: F401, so that its absence shows before the training and not after
     import torch
     from torch import Tensor, nn
 except ImportError:

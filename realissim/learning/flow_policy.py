@@ -25,6 +25,8 @@ def shape_of(task: Task, history: int, cameras: Sequence[str]) -> dict[str, obje
         listed = ", ".join(known) or "none"
         raise UserError(f"{task.scene.path} has no virtual camera '{name}' for the policy. It has: {listed}.")
     seen = task.observe(task.start(0))
+    if lacking := [key for key in ("robot", "objects") if key not in seen]:
+        raise UserError(f"The task {task.name} does not observe '{lacking[0]}', which a trained policy needs.")
     features = task.features({key: values[:, None].repeat(history, 1) for key, values in seen.items()})
     return {
         "robot": seen["robot"].shape[1],

@@ -38,7 +38,8 @@ class Planner(Policy):
         """See `Search` for `reuse`."""
         if not isinstance(task, Pushing):
             raise UserError(
-                f"The planner pushes, and the task {task.name} is no `Pushing`. Give an expert of your own."
+                f"The planner is for PushT, StraightenRope and their subclasses, not for the task {task.name}. Give a "
+                "policy of your own as file.py:name; `plan` and `augment` take it with --expert."
             )
         self._task, self._search, self._states = task, Search(task, reuse), States()
         self._worlds: list[_Progress] = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from realissim.errors import UserError
 from realissim.learning.task import Observations, Task
-from realissim.scene.batches import States
+from realissim.scene.batches import States, Targets
 
 
 class Policy:
@@ -54,3 +54,14 @@ def act(policy: Policy, task: Task, observations: Observations, states: States) 
     if first.shape != shape:
         raise UserError(f"The policy gave actions of the shape {actions.shape}. The task {task.name} needs {shape}.")
     return np.where(np.isfinite(first).all(1, keepdims=True), first.clip(task.action_low, task.action_high), np.nan)
+
+
+def targets_for(task: Task, actions: np.ndarray) -> Targets:
+    """A row of NaN tells the robots nothing, whatever the task would make of it."""
+    is_told = np.isfinite(actions).all(1, keepdims=True)
+    targets = task.targets(np.where(is_told, actions, task.action_low))
+    joints, tools = (
+        {name: np.where(is_told, rows, np.nan) for name, rows in arrays.items()}
+        for arrays in (targets.joints, targets.tools)
+    )
+    return Targets(joints, tools)

@@ -14,6 +14,7 @@ from realissim.scene.robot import Robot
 from realissim.twin.warmup import start_warp
 
 _REACHED = 1e-3  # m
+_ASKEW = 0.01  # m by which the part that pushes may lie beside the tool's origin, in a pose that nobody chose
 
 
 class Pusher:
@@ -24,7 +25,10 @@ class Pusher:
 
     def __init__(self, scene: Scene, robot: Robot, clearance: float, tallest: float) -> None:
         if robot.tool_link is None:
-            raise UserError(f"{scene.path}: robots.{robot.name} needs a `tool_link` to push with.")
+            raise UserError(
+                f"{scene.path}: robots.{robot.name} needs a `tool_link` to push with. Use a scene that names one, with "
+                "`start_joints` in which it points down."
+            )
         if scene.ground[2] < 0.9995:
             raise UserError(f"{scene.path}: pushing needs a level table, and `ground` is tilted by over 2 degrees.")
         start_warp()
@@ -45,6 +49,12 @@ class Pusher:
         self._height = clearance - arms[:, 2].min()
         low = arms[:, 2] + self._height < max(tallest, clearance + 0.01)
         self.radius = float(np.linalg.norm(arms[low, :2], axis=1).max())
+        aside = np.linalg.norm(arms[low, :2].min(0) + arms[low, :2].max(0)) / 2
+        if aside > _ASKEW and not robot.start_joints:
+            raise UserError(
+                f"{scene.path}: the tool of robots.{robot.name} does not point down as it starts, and it would push "
+                "like that. Give the robot `start_joints` in which it does."
+            )
         self.X_TL = poses.compose(poses.invert(X_WL[self._ik.tool]), X_WL[self.links])
 
     def position(self, joints: np.ndarray) -> np.ndarray:

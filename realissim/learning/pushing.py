@@ -31,7 +31,8 @@ def choose(what: str, name: str | None, among: Sequence[_Named], scene: Scene) -
         raise UserError(f"{scene.path}: the task needs a {what}, and the scene has none.")
     if name is None:
         raise UserError(f"{scene.path}: the task needs one {what}. Name it in the task's options: {', '.join(names)}.")
-    raise UserError(f"{scene.path}: there is no {what} '{name}'. {suggestion(name, names)}")
+    own = " That is the task's own scene: give yours with --scene." if scene.path in [*SCENES.iterdir()] else ""
+    raise UserError(f"{scene.path}: there is no {what} '{name}'. {suggestion(name, names)}{own}")
 
 
 def numbers(option: str, given: Any, count: int, least: float = -np.inf) -> np.ndarray:
@@ -97,8 +98,7 @@ class Pushing(Task):
         return {"robot": self.pusher.position(states.joints[self.pusher.robot.name]).astype(np.float32)}
 
     def targets(self, actions: np.ndarray) -> Targets:
-        X_WT = self.pusher.pose(actions)
-        return Targets(tools={self.pusher.robot.name: np.where(np.isfinite(X_WT[:, 2:3]), X_WT, np.nan)})
+        return Targets(tools={self.pusher.robot.name: self.pusher.pose(actions)})
 
     def actions(self, targets: Targets) -> np.ndarray:
         return targets.tools[self.pusher.robot.name][:, :2]

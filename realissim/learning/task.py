@@ -21,7 +21,7 @@ class Task(ABC):
     `Scene`, or None for its own, and then `options` as keywords.
     """
 
-    name: str
+    name: str  # as files keep it; by default the class's
     text: str  # the instruction, as episodes and data sets keep it
     scene: Scene
     action_low: np.ndarray  # [A]; actions are clipped to these
@@ -29,6 +29,12 @@ class Task(ABC):
     rate: float = 10.0  # Hz at which actions are taken
     time_limit: float = 30.0  # s
     hold: float = 0.5  # s for which `success` must last
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        # Under an inherited name, its checkpoints would be run as the task that it was derived from.
+        super().__init_subclass__(**keywords)
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
 
     @property
     def options(self) -> dict[str, Any]:
@@ -50,7 +56,7 @@ class Task(ABC):
 
     @abstractmethod
     def targets(self, actions: np.ndarray) -> Targets:
-        """What the robots are told for actions [N, A]."""
+        """What the robots are told for actions [N, A], which are finite."""
 
     @abstractmethod
     def actions(self, targets: Targets) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from realissim.errors import UserError
+from realissim.learning.policy import targets_for
 from realissim.learning.randomization import Randomization
 from realissim.learning.task import Observations, Task
 from realissim.learning.variations import PHYSICAL, Variations
@@ -110,9 +111,9 @@ class TaskWorlds:
         if self._delays.any():
             for tick in range(self._ticks):
                 heard = self._told[-((tick - self._delays) // self._ticks), np.arange(self.count)]
-                self.worlds.step(1 / self.task.rate / self._ticks, self.task.targets(heard))
+                self.worlds.step(1 / self.task.rate / self._ticks, targets_for(self.task, heard))
         else:
-            self.worlds.step(1 / self.task.rate, self.task.targets(self._told[0]))
+            self.worlds.step(1 / self.task.rate, targets_for(self.task, self._told[0]))
         self._read_states()
         self._is_drawn &= self._is_frozen
         self.judge.see(self.states)

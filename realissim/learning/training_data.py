@@ -12,6 +12,7 @@ import numpy as np
 from realissim.errors import UserError
 from realissim.learning.registry import recorded_task
 from realissim.learning.task import Observations, Task
+from realissim.learning.task_episodes import check_fits, known_rows, recorded_actions
 from realissim.recording.episodes import Episode, find_episodes, open_episode
 from realissim.scene.batches import States
 
@@ -26,10 +27,11 @@ class Samples:
     observations: Observations
     actions: np.ndarray  # [N, A]
     progress: np.ndarray  # [N] 0..1
-    first: np.ndarray  # [N] the row at which each row's episode starts
+    first: np.ndarray  # [N] the row at which each row's stretch of an episode starts
     last: np.ndarray  # [N] and ends
     is_real: np.ndarray  # [N] bool: from a twin that cameras corrected
     seeds: tuple[int, ...]
+    lengths: np.ndarray  # [E] rows of each episode
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -42,7 +44,7 @@ class Samples:
         return self.actions[np.minimum(rows[:, None] + np.arange(length), self.last[rows, None])]
 
     def episodes(self) -> dict[str, int]:
-        is_real = self.is_real[np.unique(self.first)]
+        is_real = self.is_real[self.lengths.cumsum()[self.lengths > 0] - 1]
         return {"simulated": int((~is_real).sum()), "real": int(is_real.sum())}
 
     def digest(self) -> str:
@@ -63,50 +65,44 @@ def demonstrations(paths: Sequence[Path], say: Callable[[str], None]) -> list[Ep
 
 
 def samples_of(episodes: Sequence[Episode], task: Task, warn: Callable[[str], None]) -> Samples:
-    needed, states, actions = task.start(0), [], []
+    needed, states, actions, begins = task.start(0), [], [], []
     for episode in episodes:
         for text in episode.warnings:
             warn(text)
         at_rate = episode.resampled(task.rate)
-        _check_fits(at_rate, needed, task)
+        check_fits(at_rate, task, needed)
         # A guessed or contradicted pose would teach the policy to act on something that was not there.
-        is_known = np.ones(len(at_rate), bool)
-        for statuses in at_rate.statuses.values():
-            is_known &= (statuses != "locating") & (statuses != "lost")
-        states.append(at_rate.states[is_known])
-        actions.append(task.actions(at_rate.targets)[is_known])
+        rows = np.flatnonzero(known_rows(at_rate))
+        states.append(at_rate.states[rows])
+        actions.append(recorded_actions(at_rate, task)[rows])
+        begins.append(np.diff(rows, prepend=-2) > 1)  # a history or a chunk across a gap would hold a jump
     if not any(len(each) for each in actions):
         raise UserError("In every step of these episodes an object is `locating` or `lost`. Record others.")
     if others := [each for each in episodes if _is_for_another(each, task)]:
         warn(f"{len(others)} episodes, such as {others[0].path}, were made for another task or goal than this one.")
     lengths = np.array([len(each) for each in actions])
-    first, last = (lengths.cumsum() - lengths).repeat(lengths), (lengths.cumsum() - 1).repeat(lengths)
+    firsts, ends = np.flatnonzero(np.concatenate(begins)), lengths.cumsum() - 1
+    stretches = np.diff(firsts, append=lengths.sum())
+    first, last = firsts.repeat(stretches), (firsts + stretches - 1).repeat(stretches)
     whole = States.concatenate(states)
+    if 2 * (missed := np.count_nonzero(~task.success(whole[ends[lengths > 0]]))) > np.count_nonzero(lengths):
+        warn(f"{missed} episodes do not end in the task's success. If they had another goal, give it with --option.")
     seeds = {seed for each in episodes if isinstance(seed := each.metadata.get("seed"), int)}
     samples = Samples(
         states=whole,
         observations=task.observe(whole),
         actions=np.concatenate(actions).clip(task.action_low, task.action_high),
-        progress=(1 - (last - np.arange(len(last))) / np.quantile(lengths, _LONG)).clip(0, 1),
+        progress=(1 - (ends.repeat(lengths) - np.arange(len(last))) / np.quantile(lengths, _LONG)).clip(0, 1),
         first=first,
         last=last,
         is_real=np.array([each.source != "simulated" for each in episodes]).repeat(lengths),
         seeds=tuple(sorted(seeds)),
+        lengths=lengths,
     )
     if len(bad := np.flatnonzero(~np.isfinite(np.hstack([*samples.observations.values(), samples.actions])).all(1))):
         episode = episodes[np.searchsorted(lengths.cumsum(), bad[0], "right")]
         raise UserError(f"The task's observations or actions for {episode.path} are not finite. Leave it out.")
     return samples
-
-
-def _check_fits(episode: Episode, needed: States, task: Task) -> None:
-    for key in ("poses", "joints", "particles"):
-        for name, array in getattr(needed, key).items():
-            if np.shape(getattr(episode.states, key).get(name))[1:] != array.shape[1:]:
-                raise UserError(
-                    f"{episode.path} has no '{name}' like that of the task's scene, {task.scene.path}. Give the scene "
-                    "in which it was recorded with --scene, or leave it out."
-                )
 
 
 def _is_for_another(episode: Episode, task: Task) -> bool:

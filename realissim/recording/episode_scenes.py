@@ -31,8 +31,7 @@ Contents = dict[str, bytes | Path]  # by the path inside the stored scene's fold
 def store_scene(folder: Path, scene: Scene) -> str:
     """Stores the scene as its files had it when it was loaded, unless it is there already. Returns its digest."""
     origin = check_storable(scene)
-    descriptions = tuple((robot.name, robot.description) for robot in scene.robots)
-    digest, contents = _bundle(origin, descriptions)
+    digest, contents = _bundle(origin, _descriptions(scene))
     if not (target := folder / SCENES / digest).is_dir():
         try:
             with drafted(target) as draft:
@@ -43,6 +42,15 @@ def store_scene(folder: Path, scene: Scene) -> str:
             if not target.is_dir():
                 raise
     return digest
+
+
+def scene_digest(scene: Scene) -> str:
+    """That under which it would be stored."""
+    return _bundle(check_storable(scene), _descriptions(scene))[0]
+
+
+def _descriptions(scene: Scene) -> tuple[tuple[str, str], ...]:
+    return tuple((robot.name, robot.description) for robot in scene.robots)
 
 
 def check_storable(scene: Scene) -> Origin:

@@ -31,6 +31,7 @@ def first_seed(default: int) -> Any:
 @expert
 @task_options.task
 @task_options.scene
+@lerobot_python
 def plan(**given: Any) -> None:
     """Make demonstrations with the planner.
 

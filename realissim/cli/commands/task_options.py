@@ -38,4 +38,6 @@ def task(command: _Command) -> _Command:
     return name(options(command))
 
 
-scene = click.option("--scene", type=PATH, metavar="FILE", help="A scene for the task, in place of its own.")
+scene = click.option(
+    "--scene", type=PATH, metavar="FILE", help="A scene for the task, in place of the episodes' or its own."
+)
