@@ -34,14 +34,13 @@ class _Progress:
 
 
 class Planner(Policy):
-    def __init__(self, task: Task, reuse: bool = True) -> None:
-        """See `Search` for `reuse`."""
+    def __init__(self, task: Task) -> None:
         if not isinstance(task, Pushing):
             raise UserError(
                 f"The planner is for PushT, StraightenRope and their subclasses, not for the task {task.name}. Give a "
                 "policy of your own as file.py:name; `plan` and `augment` take it with --expert."
             )
-        self._task, self._search, self._states = task, Search(task, reuse), States()
+        self._task, self._search, self._states = task, Search(task), States()
         self._worlds: list[_Progress] = []
         self._landmarks = task.item.particles.positions[:: max(len(task.item.particles) // 16, 1)]
 

@@ -47,17 +47,15 @@ class Plan:
 
 
 class Search:
-    """With `reuse`, the rollouts of a lone rigid object on an open table are made once, for every push around it.
+    """The rollouts of a lone rigid object on an open table are made once, for every push around it.
 
     There a push has the same effect wherever the object lies. Otherwise each search samples pushes afresh, in two
     rounds: all around the object, and then near the best.
     """
 
-    def __init__(self, task: Pushing, reuse: bool = True) -> None:
+    def __init__(self, task: Pushing) -> None:
         self._task, self._rollouts = task, Rollouts(task, _SAMPLES)
-        self._reuses = (
-            reuse and task.scene.objects == (task.item,) and task.item.kind == "rigid" and not task.scene.table
-        )
+        self._reuses = task.scene.objects == (task.item,) and task.item.kind == "rigid" and not task.scene.table
         self._X_WO: np.ndarray | None = None  # at which the kept rollouts began
 
     def best(self, states: States, rod: np.ndarray, rng: np.random.Generator) -> Plan | None:

@@ -40,9 +40,7 @@ def checkpoint_path(folder: Path, step: int) -> Path:
 class Training:
     """`start` is a checkpoint whose weights it begins with, and whose shape it keeps."""
 
-    def __init__(
-        self, task: Task, samples: Samples, recipe: Recipe, folder: Path, start: Path | None = None, device: str = "cpu"
-    ) -> None:
+    def __init__(self, task: Task, samples: Samples, recipe: Recipe, folder: Path, start: Path | None = None) -> None:
         self._task, self._samples, self._recipe, self._folder = task, samples, recipe, folder
         torch.manual_seed(recipe.seed)
         seeds, episodes = set(samples.seeds), samples.episodes()
@@ -61,7 +59,7 @@ class Training:
             task=trained, shape=network.shape, step=0, seeds=tuple(sorted(seeds)), episodes=episodes
         )
         run = asdict(recipe) | {"task": trained.model_dump(), "episodes": samples.digest(), "start": str(start or "")}
-        self._run, self._network = json.loads(json.dumps(run)), network.to(device)
+        self._run, self._network = json.loads(json.dumps(run)), network
         self.step = self._resumed_step()
 
     def _resumed_step(self) -> int:
