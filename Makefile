@@ -11,7 +11,7 @@ TESTING = PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THR
 # Beforehand, or each worker would compile them.
 KERNELS = -c 'from realissim.twin.warmup import prepare_kernels; prepare_kernels(print)'
 
-.PHONY: help install dev jazzy kernels demo test test-jazzy lint
+.PHONY: help install tools dev jazzy kernels demo test test-jazzy lint
 
 help:
 	@echo "make demo        play the sample through the live nodes, show it in a browser, score it and save a film"
@@ -23,20 +23,22 @@ help:
 install:
 	@$(SETUP) "$(VENV)" viewer
 
-dev:
+tools:
 	@$(SETUP) "$(VENV)" dev rig viewer ros-build
+
+dev: tools
 	@bash scripts/build_messages.sh "$(VENV)"
 
 jazzy:
 	@$(SETUP) $(JAZZY) ros-jazzy test
 
-kernels: dev
+kernels: tools
 	@$(BIN)/python $(KERNELS)
 
 demo: install
 	$(BIN)/realissim demo
 
-test: kernels
+test: dev kernels
 	$(TESTING) $(BIN)/python $(PYTEST) $(PYTEST_ARGS)
 
 test-jazzy: jazzy

@@ -157,9 +157,14 @@ def test_a_disk_that_hangs_holds_up_no_tick_and_what_is_dropped_is_counted(recor
 
 def test_a_disk_that_takes_no_more_ends_the_episode_and_keeps_it(recorder):
     path, limits = recorder.start().result(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    feed(recorder, range(14))
+    deadline = time.monotonic() + PATIENCE
+    while not (path / "ticks.bin").exists() or (path / "ticks.bin").stat().st_size < 1000:  # some must be on the disk
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
     resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, limits[1]))
     try:
-        feed(recorder, range(56))
+        feed(recorder, range(14, 56))
         with pytest.raises(UserError, match=f"cannot be written.*is kept in {path}"):
             recorder._take.saved.result(PATIENCE)
     finally:

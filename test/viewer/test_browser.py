@@ -66,6 +66,8 @@ def seen_once(page, condition):
     while not condition(seen := patches(page)):
         assert time.monotonic() < deadline, seen
         page.wait_for_timeout(300)
+        for y in (410, 400):  # a new handle may take itself for hovered, until the pointer moves
+            page.mouse.move(900, y)
     return seen
 
 
