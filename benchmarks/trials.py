@@ -44,7 +44,7 @@ def end(process: subprocess.Popen) -> None:
     process.wait()
 
 
-def session(scene: Path, out: Path, rig_options: Sequence[object], trial_options: Sequence[object]) -> bool:
+def launch(scene: Path, out: Path, rig_options: Sequence[object], trial_options: Sequence[object]) -> bool:
     """Rig, twin and runner, until the runner ends or one of them fails. Returns whether all trials are done."""
     with ExitStack() as cleanup:
         node = cleanup.enter_context(closing(RosContext())).node("benchmark", has_parameters=False)
@@ -98,7 +98,7 @@ def main() -> None:
     while True:
         before = done()
         isolate()
-        if session(scene, given.out, rig_options, (*given.policies, "--speed", SPEED, *others)):
+        if launch(scene, given.out, rig_options, (*given.policies, "--speed", SPEED, *others)):
             return
         if done() == before:
             sys.exit(f"The trials do not go on. See above, and {given.out / 'logs'}.")
