@@ -2,11 +2,13 @@
 VENV ?= .venv
 PYTHON ?= python3
 WORKERS ?= 2
+MARKS ?= not slow
+JAZZY_TESTS ?= test/ros
 SETUP = PYTHON="$(PYTHON)" bash scripts/setup_venv.sh
 BIN = "$(VENV)"/bin
 JAZZY = "$(VENV)-jazzy"
 # A sourced ROS brings pytest plugins that were written for an older pytest, so only xdist is loaded.
-PYTEST = -m pytest -p xdist -n $(WORKERS) --dist loadfile
+PYTEST = -m pytest -p xdist -n $(WORKERS) --dist loadfile -m "$(MARKS)"
 TESTING = PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1
 # Beforehand, or each worker would compile them.
 KERNELS = -c 'from realissim.twin.warmup import prepare_kernels; prepare_kernels(print)'
@@ -15,7 +17,7 @@ KERNELS = -c 'from realissim.twin.warmup import prepare_kernels; prepare_kernels
 
 help:
 	@echo "make demo        play the sample through the live nodes, show it in a browser, score it and save a film"
-	@echo "make test        run the tests"
+	@echo "make test        run the tests; with MARKS= also the slow ones"
 	@echo "make test-jazzy  run the node tests on the wheels of ROS 2 Jazzy, with numpy 1.26"
 	@echo "make lint        check style, types and layers"
 	@echo "make install     only set up $(VENV); 'make dev' adds the rig, TF, gripper actions and the tools"
@@ -43,7 +45,7 @@ test: dev kernels
 
 test-jazzy: jazzy
 	@$(JAZZY)/bin/python $(KERNELS)
-	$(TESTING) $(JAZZY)/bin/python $(PYTEST) test/ros $(PYTEST_ARGS)
+	$(TESTING) $(JAZZY)/bin/python $(PYTEST) $(JAZZY_TESTS) $(PYTEST_ARGS)
 
 lint: dev
 	$(BIN)/python -m ruff check .

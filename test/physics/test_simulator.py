@@ -78,7 +78,9 @@ def test_an_overflow_is_raised_and_not_handed_on():
 
 
 @pytest.mark.parametrize(
-    "module", [step_kernels, correction_kernels, particle_kernels], ids=["step", "correct", "particles"]
+    "module",
+    [step_kernels, *(pytest.param(each, marks=pytest.mark.slow) for each in (correction_kernels, particle_kernels))],
+    ids=["step", "correct", "particles"],
 )
 def test_the_kernels_compile_for_cuda(module, tmp_path):
     wp.compile_aot_module(module, arch=90, module_dir=tmp_path, use_ptx=True)
