@@ -2,6 +2,7 @@ import json
 
 import cv2
 import numpy as np
+import pytest
 from cli import shell
 
 from realissim import load_scene, open_recording, replay, sample
