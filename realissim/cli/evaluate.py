@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,6 +29,7 @@ from realissim.learning.variations import Variations
 from realissim.learning.workers import InlineWorker, LocalWorkers, Workers, usable_cores
 from realissim.recording.episodes import find_episodes, open_episode
 from realissim.reporting.page import HTML, number, write_report
+from realissim.scene.files import check_writable
 from realissim.twin.warmup import prepare_kernels
 
 _STARTS = 60
@@ -65,7 +65,7 @@ def evaluate(request: Request) -> None:
         warnings.append(text)
         console.warn(text)
 
-    _check_writable(out)
+    check_writable(out, "results")
     evaluation = _prepared(request, Store(out, request.overwrite), warn)
     real = match_real(request.real, evaluation.entries, evaluation.task, warn)
     if not request.overwrite:
@@ -82,12 +82,6 @@ def evaluate(request: Request) -> None:
         click.echo(f"The report is {out / HTML}.")
     if refusals:
         raise UserError(refusals)
-
-
-def _check_writable(out: Path) -> None:
-    nearest = next(path for path in (out, *out.parents) if os.path.lexists(path))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise UserError(f"{nearest} is no writable folder, so results cannot go to {out}. Choose another.")
 
 
 def _prepared(request: Request, store: Store, warn: Callable[[str], None]) -> Evaluation:

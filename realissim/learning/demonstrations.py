@@ -74,18 +74,20 @@ def demonstrate(task: Task, expert: Policy, starts: Sequence[Start], folder: Pat
             )
         yield episode
     for played in play(task, expert, left):
-        path = write_episode(
-            folder,
-            task.scene,
-            np.rint(np.arange(len(played.states)) * 1e9 / task.rate).astype(np.int64),
-            played.states,
-            targets_for(task, played.actions),
-            text=task.text,
-            outcome="success" if played.succeeded else "failure",
-            name=played.start.name,
-            metadata=_metadata(played.start, about),
-        )
+        name, metadata = played.start.name, _metadata(played.start, about)
+        path = write_played(folder, task, played.states, played.actions, played.succeeded, name, metadata)
         yield open_episode(path)
+
+
+def write_played(
+    folder: Path, task: Task, states: States, actions: np.ndarray, succeeded: bool, name: str, metadata: dict[str, Any]
+) -> Path:
+    """As an episode with a row for each of the task's steps."""
+    times_ns = np.rint(np.arange(len(states)) * 1e9 / task.rate).astype(np.int64)
+    targets, outcome = targets_for(task, actions), "success" if succeeded else "failure"
+    return write_episode(
+        folder, task.scene, times_ns, states, targets, text=task.text, outcome=outcome, name=name, metadata=metadata
+    )
 
 
 def _metadata(start: Start, task: dict[str, Any]) -> dict[str, Any]:

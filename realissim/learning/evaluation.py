@@ -8,17 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
+from realissim.learning.demonstrations import write_played
 from realissim.learning.evaluation_entries import Entry, source_digest
 from realissim.learning.evaluation_files import digest, versions
 from realissim.learning.evaluation_rollouts import BLOCK, Block, Rollout, Setup, Verdict
 from realissim.learning.evaluation_starts import StartState
 from realissim.learning.evaluation_store import FORMAT, Store, Summary
-from realissim.learning.policy import targets_for
 from realissim.learning.task import Task
 from realissim.learning.workers import Workers, run_blocks
-from realissim.recording.episodes import write_episode
 from realissim.scene.batches import States
 from realissim.scene.names import topic_token
 
@@ -99,14 +96,5 @@ class Evaluation:
                     continue
                 rollout = self.rollout(entry, index)
                 about = {"task": {"name": task.name, "options": task.options}, "policy": entry.name}
-                write_episode(
-                    folder,
-                    task.scene,
-                    np.rint(np.arange(len(rollout.states)) * 1e9 / task.rate).astype(np.int64),
-                    rollout.states,
-                    targets_for(task, rollout.actions),
-                    text=task.text,
-                    outcome="success" if verdict.success else "failure",
-                    name=name,
-                    metadata=about | {"start": start.name} | ({} if start.drawn_by is None else {"seed": start.seed}),
-                )
+                metadata = about | {"start": start.name} | ({} if start.drawn_by is None else {"seed": start.seed})
+                write_played(folder, task, rollout.states, rollout.actions, verdict.success, name, metadata)
